@@ -1,0 +1,30 @@
+"""Exact CODAS stream clustering into arbitrary shapes, on CPU and CUDA."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from codas_gpu.errors import BackendError, CapacityError, ModelFileError, ParameterWarning
+
+if TYPE_CHECKING:
+    from codas_gpu.calibration import calibrate
+    from codas_gpu.estimator import CODAS
+    from codas_gpu.plotting import plot
+
+__all__ = [
+    "CODAS",
+    "BackendError",
+    "CapacityError",
+    "ModelFileError",
+    "ParameterWarning",
+    "calibrate",
+    "plot",
+]
+
+# scikit-learn, Numba and matplotlib take seconds to import, which `--help` must not pay.
+_LAZY = {"CODAS": "estimator", "calibrate": "calibration", "plot": "plotting"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)
