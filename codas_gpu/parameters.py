@@ -57,7 +57,14 @@ class Parameters:
         if self.scale is not None and self.scale not in SCALES:
             raise ValueError(f"scale must be None, 'unit' or 'standard', not {self.scale!r}")
 
-    def _check(self, name: str, kind: type, low: float, high: float, optional: bool = False) -> None:
+    @property
+    def needs_sample(self) -> bool:
+        """Whether anything is calibrated from the first call's rows."""
+        return self.radius is None or self.scale == "standard"
+
+    def _check(
+        self, name: str, kind: type, low: float, high: float, optional: bool = False
+    ) -> None:
         value: Any = getattr(self, name)
         if value is None and optional:
             return

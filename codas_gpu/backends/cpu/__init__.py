@@ -1,0 +1,1 @@
+"""The CPU backend: a grid for low dimensions, a projected screen for high ones."""

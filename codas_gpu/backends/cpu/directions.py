@@ -1,0 +1,59 @@
+"""Where the data lies, and its leading principal directions.
+
+All of this is rough and left to BLAS. A poor answer makes the screen slow, never wrong.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+ROWS = 512
+
+
+class Frame(NamedTuple):
+    origin: np.ndarray
+    scale: float
+    directions: np.ndarray  # (d, most_width(d)), leading first; about orthonormal, or zero
+
+
+def most_width(d: int) -> int:
+    return min(d * 3 // 16 * 4, max(128, d // 96 * 16), ROWS)
+
+
+def evenly(rows: np.ndarray, most: int) -> np.ndarray:
+    """At most `most` of the rows, evenly spaced."""
+    return rows if len(rows) <= most else rows[np.arange(most) * len(rows) // most]
+
+
+def middle(rows: np.ndarray) -> np.ndarray:
+    """A point amid the rows, whatever outliers they hold."""
+    some = evenly(rows, 31)
+    return np.sort(some, axis=0)[len(some) // 2].astype(np.float64)
+
+
+def fit_frame(rows: np.ndarray, radius: float) -> Frame:
+    origin = middle(rows)
+    centred = rows - origin
+    lengths = np.sqrt(np.einsum("ij,ij->i", centred, centred))
+    typical = max(float(np.sort(lengths)[len(rows) * 3 // 4]), radius)
+    # The radius is about 1, unless that would put typical rows near float32's overflow.
+    scale = 1 / max(radius, typical * 1e-9)
+    # Outliers count no more than a typical row does.
+    A = (centred / np.maximum(lengths, typical)[:, None]).astype(np.float32)
+    A -= A.mean(axis=0)
+    width = most_width(rows.shape[1])
+    directions = np.zeros((rows.shape[1], width))
+    if width:
+        found = evenly(A, width).T
+        for _ in range(2):  # subspace iteration
+            found = _orthonormal(A.T @ (A @ found.astype(np.float32)))
+        directions[:, : found.shape[1]] = found
+    return Frame(origin, scale, directions)
+
+
+def _orthonormal(columns: np.ndarray) -> np.ndarray:
+    """The left singular vectors that stand above rounding, leading first."""
+    columns = columns.astype(np.float64)
+    values, vectors = np.linalg.eigh(columns.T @ columns)
+    kept = np.flatnonzero(values > 1e-13 * values.max(initial=0))[::-1]
+    return columns @ (vectors[:, kept] / np.sqrt(values[kept]))

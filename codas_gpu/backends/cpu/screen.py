@@ -1,0 +1,135 @@
+"""Step 1 in high dimensions: the exact nearest micro-cluster, from a shortlist made earlier.
+
+Each centre has an *anchor*, its point at some past moment, and has travelled at most `margin`
+since. Its distance to a sample is thus at least the anchor's, less its travel. The main panels do
+not change while shortlists are made from them, so a centre that is founded, or travels too far,
+gets a *fresh* anchor in a small second set, which every sample sweeps for itself.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from codas_gpu.backends.cpu.distance import wide_distance
+from codas_gpu.backends.cpu.micro import Micro
+from codas_gpu.backends.cpu.projection import (
+    PANEL,
+    Projection,
+    anchor,
+    empty_panels,
+    limit,
+    open_slot,
+    panels_of,
+    row_products,
+    workspace,
+)
+from codas_gpu.backends.cpu.shortlist import EXACT, SWEPT
+from codas_gpu.backends.cpu.simd import below, lowest_bit, repeat
+from codas_gpu.jit import kernel
+
+MOST_FRESH = 256
+MAIN, FRESH = range(2)
+
+
+class Screen(NamedTuple):
+    projection: Projection
+    margin: float
+    sizes: np.ndarray  # the numbers of MAIN and of FRESH anchors
+    panels: np.ndarray  # slot i is micro-cluster i
+    fresh_panels: np.ndarray
+    fresh: np.ndarray  # the micro-cluster in each fresh slot
+    slots: np.ndarray  # each micro-cluster's fresh slot, or -1
+    travel: np.ndarray
+    work: np.ndarray
+
+
+def build(micro: Micro, size: int, projection: Projection, margin: float) -> Screen:
+    """A screen of the first `size` centres, with room for the rest of `micro`."""
+    capacity = len(micro.centres)
+    return Screen(
+        projection,
+        margin,
+        np.array([size, 0]),
+        panels_of(projection, micro.centres[:size], capacity),
+        empty_panels(projection, MOST_FRESH),
+        np.empty(MOST_FRESH, np.int64),
+        np.full(capacity, -1),
+        np.zeros(capacity),
+        workspace(projection),
+    )
+
+
+@kernel
+def flush(screen: Screen) -> None:
+    """Move the fresh anchors to the main panels. This outdates all shortlists."""
+    for slot in range(screen.sizes[FRESH]):
+        i = screen.fresh[slot]
+        if i == screen.sizes[MAIN]:  # founders come in order
+            open_slot(screen.panels, i)
+            screen.sizes[MAIN] += 1
+        source, target = screen.fresh_panels[slot // PANEL], screen.panels[i // PANEL]
+        for at in range(len(source)):
+            target[at, i % PANEL] = source[at, slot % PANEL]
+        screen.slots[i] = -1
+    screen.sizes[FRESH] = 0
+
+
+def has_room(index: Any) -> bool:
+    return index.sizes[FRESH] < MOST_FRESH
+
+
+def track(index: Any, micro: Micro, i: int, step: float) -> None:
+    index.travel[i] += step
+    if index.travel[i] > index.margin:
+        if index.slots[i] < 0:
+            slot = index.sizes[FRESH]
+            open_slot(index.fresh_panels, slot)
+            index.slots[i], index.fresh[slot] = slot, i
+            index.sizes[FRESH] += 1
+        anchor(index.projection, micro.centres[i], index.work, index.fresh_panels, index.slots[i])
+        index.travel[i] = 0
+
+
+def nearest(
+    index: Any, lists: Any, micro: Micro, x: np.ndarray, row: int, cutoff: float, core_only: bool
+) -> tuple[int, float]:
+    projection = index.projection
+    best, least, length = -1, cutoff, np.sqrt(cutoff)
+
+    # The lowest bound goes first: it is likely the nearest, and then rules out most of the rest.
+    who, bounds, count = lists.who[row], lists.bounds[row], lists.lengths[row]
+    lowest, lowest_bound = 0, np.float32(np.inf)
+    for at in range(count):
+        lowest = at if bounds[at] < lowest_bound else lowest
+        lowest_bound = min(lowest_bound, bounds[at])
+    who[0], who[lowest] = who[lowest], who[0]
+    bounds[0], bounds[lowest] = bounds[lowest], bounds[0]
+    for at in range(count):
+        j = np.int64(who[at])
+        survives = bounds[at] < limit(projection, length + index.travel[j])
+        if survives and (not core_only or micro.parents[j] >= 0):
+            lists.tally[EXACT] += 1
+            D = wide_distance(x, micro.centres[j])
+            if least > D or (least == D and j < best):
+                best, least, length = j, D, np.sqrt(D)
+
+    # Then the fresh anchors, and all the others if the list was cut off too low to be sure.
+    point, mass = lists.points[row], lists.masses[row]
+    for kind in (FRESH, MAIN):
+        if kind == MAIN and limit(projection, length + index.margin) <= lists.floors[row]:
+            break
+        panels = index.fresh_panels if kind == FRESH else index.panels
+        lists.tally[SWEPT] += index.sizes[kind]
+        for panel in range((index.sizes[kind] + PANEL - 1) // PANEL):
+            bar = np.float32(limit(projection, length + index.margin) - mass)
+            hits = below(row_products(point, panels, panel), repeat(bar, PANEL))
+            while hits:
+                slot = panel * PANEL + lowest_bit(hits)
+                hits &= hits - 1
+                j = index.fresh[slot] if kind == FRESH else slot
+                if j != best and (not core_only or micro.parents[j] >= 0):
+                    lists.tally[EXACT] += 1
+                    D = wide_distance(x, micro.centres[j])
+                    if least > D or (least == D and j < best):
+                        best, least, length = j, D, np.sqrt(D)
+    return best, least

@@ -1,0 +1,153 @@
+"""Chooses the screens' widths and margin from measured survivors, and says when to choose again.
+
+Too narrow a projection leaves many exact distances, and too wide a one costs more than it saves.
+Costs are rough nanoseconds; only their ratios matter, and only to speed.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from codas_gpu.backends.cpu import directions, shortlist
+from codas_gpu.backends.cpu.directions import Frame, evenly, fit_frame
+from codas_gpu.backends.cpu.projection import PANEL, Projection, make_projection, rounded_up
+
+WIDTHS = (4, 8, 12, 16, 24, 32, 48, 64, 80, 96, 128, 192, 256, 384, 512)
+MARGINS = (1 / 4, 1 / 16, 1 / 64, 1 / 512)  # in radii
+PROBES = 32
+_CENTRES = 512
+
+TILED = 0.025  # one multiply-add in a tile
+SWEPT = 0.08  # one in a single row, which waits for memory
+LISTED = 10.0  # one entry on a shortlist
+
+
+class Plan(NamedTuple):
+    projection: Projection
+    margin: float
+    core_projection: Projection
+    expected: float  # the cost of a sample's survivors
+
+
+def exact_cost(d: int) -> float:
+    return 20 + 0.25 * d
+
+
+def screen_cost(d: int, width: int, size: int, rate: float = TILED) -> float:
+    """The cost of one row's bounds. A width of `d` or more is no projection."""
+    projecting = d * rounded_up(width, PANEL) if width < d else 0
+    return 0.2 * d + rate * (projecting + size * (width + 2))
+
+
+def planning_cost(d: int, size: int) -> float:
+    width = directions.most_width(d)
+    return 1e6 + 6 * d * directions.ROWS + 30 * d * width + 250 * width**2 + 2 * d * size
+
+
+def first_plan(rows: np.ndarray, radius: float) -> Plan:
+    """Full width, which needs no fitting and is cheap while the centres are few."""
+    projection = make_projection(directions.middle(rows), 1 / radius, None)
+    return Plan(projection, radius * MARGINS[2], projection, 0.0)
+
+
+def make_plan(
+    centres: np.ndarray,
+    samples: np.ndarray,
+    nearest: np.ndarray,
+    radius: float,
+    cutoff: float,
+    step: float,
+    reach: float,
+) -> Plan:
+    """The cheapest plan for samples like these.
+
+    `nearest` is the distance that the search ends with, for the first few samples, and `cutoff`
+    the one that it starts with. A sample moves a centre by about `step`. Scans look out to `reach`.
+    """
+    size, d = centres.shape
+    others = evenly(samples[len(nearest) :], directions.ROWS // 2)
+    rows = np.concatenate([evenly(centres, directions.ROWS - len(others)), others])
+    frame = fit_frame(rows, radius)
+    some = np.random.default_rng(size).permutation(size)[:_CENTRES]
+    probes = np.concatenate([samples[: len(nearest)], centres[some[:PROBES]]])
+    bounds = _bounds(frame, probes, centres[some])
+    share = size / len(some)
+
+    options = []
+    for width, bound in bounds.items():
+        of_samples = bound[: len(nearest)]
+        for margin in MARGINS if step else (0.0,):
+            margin *= radius
+            listed = share * (of_samples < cutoff + margin).sum(axis=1)
+            exact = share * (of_samples < nearest[:, None] + margin / 2).sum(axis=1)
+            unsure = (
+                share * (of_samples < nearest[:, None] + margin).sum(axis=1) > shortlist.LENGTH / 2
+            )
+            sweep = screen_cost(d, width, size, SWEPT)
+            survivors = exact.mean() * exact_cost(d) + unsure.mean() * sweep
+            listing = LISTED * np.mean(shortlist.LENGTH * np.log1p(listed / shortlist.LENGTH))
+            anchoring = min(1, step / margin) * screen_cost(d, width, 128, SWEPT) if step else 0
+            cost = screen_cost(d, width, size) + listing + survivors + 2 * anchoring
+            options.append((cost, width, margin, survivors))
+    _, width, margin, survivors = min(options)
+    core_width = _scan_width({w: bound[len(nearest) :] for w, bound in bounds.items()}, size, reach)
+    return Plan(_projection(frame, width), margin, _projection(frame, core_width), survivors)
+
+
+def scan_projection(centres: np.ndarray, radius: float, reach: float) -> Projection:
+    """The cheapest projection in which each centre looks for all others within `reach`."""
+    size, d = centres.shape
+    if size * screen_cost(d, d, size // 2, SWEPT) < 2 * planning_cost(d, size):
+        return first_plan(centres, radius).projection
+    frame = fit_frame(evenly(centres, directions.ROWS), radius)
+    some = centres[np.random.default_rng(size).permutation(size)[:_CENTRES]]
+    return _projection(frame, _scan_width(_bounds(frame, some[:PROBES], some), size, reach))
+
+
+def _scan_width(bounds: dict[int, np.ndarray], size: int, reach: float) -> int:
+    d = max(bounds)
+
+    def cost(width: int) -> float:
+        share = np.mean(bounds[width] < reach)
+        return screen_cost(d, width, size, SWEPT) + size * share * exact_cost(d)
+
+    return min(bounds, key=cost)
+
+
+def _bounds(frame: Frame, probes: np.ndarray, centres: np.ndarray) -> dict[int, np.ndarray]:
+    """About the screen's bounds on the distances from probes to centres, at each width."""
+    d, most = frame.directions.shape
+    u = ((np.concatenate([probes, centres]) - frame.origin) * frame.scale).clip(-1e15, 1e15)
+    u = u.astype(np.float32)
+    p = u @ frame.directions.astype(np.float32)
+
+    def squared_distances(points: np.ndarray) -> np.ndarray:
+        masses = np.einsum("ij,ij->i", points, points)
+        at = len(probes)
+        return masses[:at, None] + masses[at:] - 2 * points[:at] @ points[at:].T
+
+    squares = {width: squared_distances(p[:, :width]) for width in WIDTHS if width <= most}
+    squares[d] = squared_distances(u)
+    return {w: np.sqrt(each.clip(0), dtype=np.float64) / frame.scale for w, each in squares.items()}
+
+
+def _projection(frame: Frame, width: int) -> Projection:
+    full = width == len(frame.origin)
+    return make_projection(frame.origin, frame.scale, None if full else frame.directions[:, :width])
+
+
+class Budget:
+    """Planning is due once the work since the last plan dwarfs its cost, or waste has matched it."""
+
+    def __init__(self, patience: float) -> None:
+        self._patience, self._spent, self._wasted = patience, 0.0, 0.0
+
+    def charge(self, screening: float, survivors: float, expected: float) -> None:
+        self._spent += screening + survivors
+        self._wasted = max(0, self._wasted + survivors - 2 * expected - screening)
+
+    def due(self, cost: float) -> bool:
+        return self._spent > self._patience * cost or self._wasted > cost
+
+    def renewed(self) -> "Budget":
+        return Budget(min(5 * self._patience, 100))

@@ -1,0 +1,110 @@
+"""Step 3: joins, found through watch lists, as molecular dynamics finds contacts.
+
+When a core centre *scans*, it gets a slack of one margin: the path that it may travel before it
+scans again. It lists the core centres of other clusters that are closer than the reach plus both
+their slacks, and they list it. No other pair can come within reach before one of the two scans, so
+a centre that moves tests only its list. A centre whose list overflows has no slack left.
+
+A core centre that has not moved needs no test: any other that moved was tested against it.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from codas_gpu.backends.cpu.distance import distance
+from codas_gpu.backends.cpu.micro import ROOM, Micro
+from codas_gpu.backends.cpu.search import neighbours
+from codas_gpu.disjoint_set import root, unite
+from codas_gpu.jit import inline, routine
+from codas_gpu.parameters import Rules
+
+LENGTH = 15
+JOINS, SCANS, EXACT = range(3)
+
+
+class Watch(NamedTuple):
+    margin: float
+    slack: np.ndarray
+    lists: np.ndarray  # each row: how many it watches, and then who
+    near: np.ndarray  # room for the result of a scan
+    joins: np.ndarray  # (sample, i, j) of this call
+    tally: np.ndarray  # JOINS, SCANS and their EXACT distances in this call
+
+
+def margin_for(rules: Rules) -> float:
+    return rules.radius * min(1, rules.link) / 4
+
+
+def scan_reach(rules: Rules) -> float:
+    return rules.link * rules.radius + 2 * margin_for(rules)
+
+
+def build(rules: Rules, capacity: int, old: Watch | None = None) -> Watch:
+    """Room for `capacity` centres. Those not in `old` have no slack, and so scan when they move."""
+    slack, lists = np.zeros(capacity), np.zeros((capacity, 1 + LENGTH), np.int32)
+    if old:
+        slack[: len(old.slack)], lists[: len(old.lists)] = old.slack, old.lists
+    joins = np.empty((capacity, 3), np.int64)  # each join leaves one set fewer
+    near = np.empty(capacity, np.int32)
+    return Watch(margin_for(rules), slack, lists, near, joins, np.zeros(3, np.int64))
+
+
+@inline
+def join(
+    watch: Watch, index: Any, micro: Micro, size: int, sample: int, i: int, step: float
+) -> None:
+    """Join `i` to all in reach, after it moved by `step`; that is inf if it has just turned core."""
+    watch.slack[i] -= step
+    if watch.slack[i] < 0:
+        _scan(watch, index, micro, size, sample, i)
+        return
+    watched = watch.lists[i]
+    for at in range(watched[0], 0, -1):
+        if _test(watch, micro, sample, i, np.int64(watched[at])) == np.inf:
+            watched[at] = watched[watched[0]]
+            watched[0] -= 1
+
+
+@inline
+def _test(watch: Watch, micro: Micro, sample: int, i: int, j: int) -> float:
+    """Join two core micro-clusters if they are in reach. Their D, or inf once they are together."""
+    if root(micro.parents, i) == root(micro.parents, j):
+        return np.inf
+    watch.tally[EXACT] += 1
+    D = distance(micro.centres[i], micro.centres[j])
+    if micro.squared_reach <= D:
+        return D
+    unite(micro.parents, i, j)
+    record = watch.joins[watch.tally[JOINS]]
+    record[0], record[1], record[2] = sample, i, j
+    watch.tally[JOINS] += 1
+    return np.inf
+
+
+@routine
+def _scan(watch: Watch, index: Any, micro: Micro, size: int, sample: int, i: int) -> None:
+    watch.tally[SCANS] += 1
+    watch.slack[i], watch.lists[i, 0] = watch.margin, 0
+    reach = np.sqrt(micro.squared_reach) + watch.margin
+    # The other centre stays within a margin of where the index has it, until it scans itself.
+    for at in range(neighbours(index, micro, size, i, (reach + watch.margin) * ROOM, watch.near)):
+        j = np.int64(watch.near[at])
+        if micro.parents[j] >= 0:
+            close = (reach + watch.slack[j]) * ROOM
+            if _test(watch, micro, sample, i, j) < close * close:
+                _add(watch.lists, watch.slack, i, j)
+                _add(watch.lists, watch.slack, j, i)
+
+
+@routine
+def _add(lists: np.ndarray, slack: np.ndarray, i: int, j: int) -> None:
+    watched = lists[i]
+    for at in range(watched[0]):
+        if watched[1 + at] == j:
+            return
+    if watched[0] == LENGTH:
+        slack[i] = 0
+    else:
+        watched[0] += 1
+        watched[watched[0]] = j

@@ -1,0 +1,133 @@
+"""Runs a backend over a stream: cuts it into batches, and owns the cluster ids and the ageing."""
+
+from collections import Counter
+from typing import Protocol
+
+import numpy as np
+
+from codas_gpu.backends.base import Backend, Samples
+from codas_gpu.clusters import Clusters
+from codas_gpu.errors import CapacityError
+from codas_gpu.interrupts import Uninterrupted
+from codas_gpu.parameters import Rules
+from codas_gpu.rebuild import halved, rebuilt
+from codas_gpu.state import State
+
+
+class Learner(Protocol):
+    """All of the rules: an `Engine`, or the reference."""
+
+    name: str
+    batch_rows: int  # the most samples that one call may be given
+    work: Counter[str]
+    rules: Rules
+
+    @property
+    def seen(self) -> int: ...
+
+    def sizes(self) -> tuple[int, int]:
+        """The numbers of micro-clusters and of clusters."""
+
+    def state(self) -> State:
+        """A copy of all that has been learned."""
+
+    def load(self, state: State, rules: Rules) -> None: ...
+
+    def learn(self, samples: Samples, labels: np.ndarray, limit: int) -> None:
+        """Learn the samples with at most `limit` micro-clusters, and write the arrival labels."""
+
+    def take(self, samples: Samples, weights: np.ndarray, limit: int) -> np.ndarray:
+        """Apply steps 1 to 3 to weighted samples, and return each one's micro-cluster."""
+
+    def rebuild(self, rules: Rules, allowance: bool) -> None:
+        """Rebuild the clusters under new rules, and go on under them."""
+
+    def predict(self, samples: Samples) -> np.ndarray: ...
+
+    def score(self, samples: Samples) -> np.ndarray: ...
+
+
+class Engine:
+    """A `Learner` on a backend.
+
+    Work that can fail, a halving or a load, is first recorded as owed and then done by `_settle`,
+    which every method calls. If it is interrupted or runs out of memory it is still owed, so the
+    engine never shows anything but the model of its first `seen` samples.
+    """
+
+    def __init__(self, backend: Backend, state: State, rules: Rules) -> None:
+        self._backend = backend
+        self.name, self.batch_rows, self.work = backend.name, backend.batch_rows, backend.work
+        self._clusters: Clusters
+        self._owed_state: State | None
+        self.load(state, rules)
+
+    def load(self, state: State, rules: Rules) -> None:
+        seen = state.seen
+        self._owed_state, self._owes_halving, self.rules, self.seen = state, False, rules, seen
+
+    def _settle(self) -> None:
+        if self._owes_halving:
+            self.load(halved(rebuilt(self._export(), self.rules, allowance=True)), self.rules)
+        if self._owed_state is not None:
+            self._backend.load(self._owed_state, self.rules)
+            self._clusters = Clusters(self._owed_state)
+            self._owed_state = None
+
+    def _export(self) -> State:
+        clusters = self._clusters
+        ids = clusters.ids(np.arange(len(self._backend), dtype=np.int32))
+        return State(*self._backend.export(), ids, clusters.merges(), clusters.next_id, self.seen)
+
+    def sizes(self) -> tuple[int, int]:
+        self._settle()
+        return len(self._backend), self._clusters.count
+
+    def state(self) -> State:
+        self._settle()
+        return self._export()
+
+    def learn(self, samples: Samples, labels: np.ndarray, limit: int) -> None:
+        half_life = self.rules.half_life
+        done = 0
+        while done < len(samples):
+            stop = len(samples)
+            if half_life:
+                stop = min(stop, done + half_life - self.seen % half_life)
+            done += len(self._commit(samples[done:stop], None, labels[done:stop], limit))
+
+    def take(self, samples: Samples, weights: np.ndarray, limit: int) -> np.ndarray:
+        micro, labels = np.empty((2, len(samples)), np.int64)
+        done = 0
+        while done < len(samples):
+            taken = self._commit(samples[done:], weights[done:], labels[done:], limit)
+            micro[done : done + len(taken)] = taken
+            done += len(taken)
+        return micro
+
+    def _commit(
+        self, samples: Samples, weights: np.ndarray | None, labels: np.ndarray, limit: int
+    ) -> np.ndarray:
+        self._settle()
+        self._clusters.reserve(len(self._backend), len(samples))
+        with Uninterrupted():
+            commit = self._backend.commit(samples, weights, limit)
+            done = len(commit.micro)
+            if not done:
+                raise CapacityError.at(self.seen, limit)
+            self._clusters.label(commit, labels)
+            self.seen += done if weights is None else int(weights[:done].sum())
+            if self.rules.half_life and weights is None:
+                self._owes_halving = self.seen % self.rules.half_life == 0
+        return commit.micro
+
+    def rebuild(self, rules: Rules, allowance: bool) -> None:
+        self.load(rebuilt(self.state(), rules, allowance), rules)
+
+    def predict(self, samples: Samples) -> np.ndarray:
+        self._settle()
+        return self._clusters.ids(self._backend.predict(samples))
+
+    def score(self, samples: Samples) -> np.ndarray:
+        self._settle()
+        return self._backend.score(samples)

@@ -1,0 +1,104 @@
+"""The door: turns what a caller passes into rows, and refuses values that cannot be learned."""
+
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from codas_gpu.backends.base import Samples
+from codas_gpu.jit import frozen, kernel
+from codas_gpu.parameters import LARGEST_VALUE
+from codas_gpu.threads import over_rows
+
+MOST_FEATURES = 65_536
+_DLPACK_CUDA = (2, 13)  # device memory and managed memory
+
+
+def on_device(X: Any) -> bool:
+    """Whether `X` is an array in CUDA memory."""
+    if isinstance(X, np.ndarray):
+        return False
+    return hasattr(type(X), "__dlpack_device__") and X.__dlpack_device__()[0] in _DLPACK_CUDA
+
+
+def device_arrays() -> ModuleType:
+    """The device's side of the door, imported only once a device array has come."""
+    from codas_gpu.backends.cuda import arrays
+
+    return arrays
+
+
+def as_rows(X: Any) -> Any:
+    """`X` as a 2-D NumPy or CuPy array of real numbers, without copying an array."""
+    X = device_arrays().adopt(X) if on_device(X) else np.asarray(X)
+    if X.dtype.kind not in "biuf":
+        raise ValueError(f"samples must be real numbers, not {X.dtype}")
+    if X.ndim != 2:
+        raise ValueError(f"samples must be a 2-D array of rows by features, not of shape {X.shape}")
+    if not 1 <= X.shape[1] <= MOST_FEATURES:
+        raise ValueError(f"samples must have 1 to {MOST_FEATURES:,} features, not {X.shape[1]:,}")
+    return X
+
+
+def as_samples(rows: Any) -> Samples:
+    """Rows as C-contiguous float32 if that loses nothing, and otherwise as float64."""
+    dtype = np.float32 if np.can_cast(rows.dtype, np.float32) else np.float64
+    if on_device(rows):
+        return device_arrays().contiguous(rows, dtype)
+    return frozen(np.require(rows, dtype, "CA"))
+
+
+def to_host(rows: Any, chosen: np.ndarray | None = None) -> np.ndarray:
+    """The chosen rows, or all of them, in host memory."""
+    if on_device(rows):
+        return device_arrays().to_host(rows, chosen)
+    return rows if chosen is None else rows[chosen]
+
+
+def answer(values: np.ndarray, rows: Any) -> Any:
+    """A result, in the memory that the question's rows are in."""
+    return device_arrays().to_device(values, rows) if on_device(rows) else values
+
+
+def refuse_bad_values(samples: Samples, first_row: int, when: str = "") -> None:
+    """Raise for the first NaN, infinity or value out of range."""
+    at = device_arrays().first_bad(samples) if on_device(samples) else _first_bad(samples)
+    if at < 0:
+        return
+    row, column = divmod(at, samples.shape[1])
+    value = float(to_host(samples, np.array([row]))[0, column])
+    what = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"{value:g}"
+    error = BadValueError(
+        f"row {first_row + row}, column {column} is {what}{when}; "
+        f"values must be finite and within ±{LARGEST_VALUE:g}"
+    )
+    error.row, error.column = first_row + row, column
+    raise error
+
+
+class BadValueError(ValueError):
+    """Carries the place, counted from 0, so that a reader can name it in its file's terms."""
+
+    row: int
+    column: int
+
+
+def _first_bad(samples: np.ndarray) -> int:
+    values = frozen(samples).reshape(-1)
+    largest = values.dtype.type(min(LARGEST_VALUE, float(np.finfo(values.dtype).max)))
+
+    def search(start: int, stop: int) -> int:
+        share = values[start:stop]
+        if _all_within(share, largest):
+            return -1
+        return start + int(np.argmin(np.abs(share) <= largest))
+
+    return next((at for at in over_rows(search, len(values), 2**19) if at >= 0), -1)
+
+
+@kernel
+def _all_within(values: np.ndarray, largest: float) -> bool:
+    within = True
+    for at in range(len(values)):
+        within &= abs(values[at]) <= largest
+    return within

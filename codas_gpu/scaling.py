@@ -1,0 +1,60 @@
+"""`scale="unit"` and `scale="standard"`."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from codas_gpu.backends.base import Samples
+from codas_gpu.backends.cpu.distance import distance
+from codas_gpu.jit import frozen, kernel
+from codas_gpu.samples import device_arrays, on_device
+
+
+class Scaling(NamedTuple):
+    """The map from the user's space to that of the centres."""
+
+    kind: str | None = None
+    mean: np.ndarray | None = None  # for "standard" alone, as is `deviation`
+    deviation: np.ndarray | None = None
+
+    @classmethod
+    def fitted(cls, kind: str | None, sample: np.ndarray) -> "Scaling":
+        if kind != "standard":
+            return cls(kind)
+        sample = sample.astype(np.float64)
+        # A cumulative sum runs in row order, where `sum` may add in pairs.
+        mean = np.cumsum(sample, axis=0)[-1] / len(sample)
+        deviation = np.sqrt(np.cumsum((sample - mean) ** 2, axis=0)[-1] / len(sample))
+        varies = (sample.min(axis=0) < sample.max(axis=0)) & (deviation > 0)
+        return cls(kind, mean, np.where(varies, deviation, 1.0))
+
+    def apply(self, samples: Samples) -> Samples:
+        if self.kind is None:
+            return samples
+        if on_device(samples):
+            return device_arrays().scaled(samples, self.mean, self.deviation)
+        scaled = np.empty(samples.shape)
+        if self.kind == "unit":
+            _unit(frozen(samples), np.zeros(samples.shape[1]), scaled)
+        else:
+            _standard(frozen(samples), self.mean, self.deviation, scaled)
+        return frozen(scaled)
+
+
+@kernel
+def _unit(samples: np.ndarray, zero: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(samples)):
+        length = np.sqrt(distance(samples[row], zero))
+        if length == 0:
+            length = 1.0
+        for column in range(samples.shape[1]):
+            out[row, column] = np.float64(samples[row, column]) / length
+
+
+@kernel
+def _standard(
+    samples: np.ndarray, mean: np.ndarray, deviation: np.ndarray, out: np.ndarray
+) -> None:
+    for row in range(len(samples)):
+        for column in range(samples.shape[1]):
+            out[row, column] = (samples[row, column] - mean[column]) / deviation[column]
