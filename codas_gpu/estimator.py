@@ -1,7 +1,7 @@
 """The scikit-learn front."""
 
 import os
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_array, validate_data
 from codas_gpu import model_file
 from codas_gpu.model import Model
 from codas_gpu.parameters import Parameters
-from codas_gpu.samples import on_device
+from codas_gpu.samples import answer, device_arrays, on_device, to_host
 
 
 class CODAS(ClusterMixin, BaseEstimator):
@@ -96,7 +96,10 @@ class CODAS(ClusterMixin, BaseEstimator):
         return self.labels_ if self.compute_labels else self.predict(X)
 
     def partial_fit(self, X: Any, y: None = None) -> Self:
-        """Learn the rows in order, after all that came before."""
+        """Learn the rows in order, after all that came before.
+
+        Only `backend`, `compute_labels` and `max_micro_clusters` may change between calls.
+        """
         rows, _ = self._learn(X, afresh=False)
         return self._label(rows)
 
@@ -118,11 +121,17 @@ class CODAS(ClusterMixin, BaseEstimator):
 
     def resolve(self, labels: Any) -> Any:
         """Map ids handed out earlier to today's; -1 for one that is gone or unknown."""
-        return self._fitted.resolve(labels)
+        if on_device(labels):
+            labels = device_arrays().adopt(labels)
+        return answer(self._fitted.resolve(to_host(labels)), labels)
 
     def recluster(self, link: float | None = None, min_samples: int | None = None) -> Self:
-        """Rebuild the clusters with new values, without the data. Learning goes on under them."""
+        """Rebuild the clusters with new values, without the data. Learning goes on under them.
+
+        This removes `labels_`, which only the data can renew: use `predict`.
+        """
         self._fitted.recluster(link, min_samples)
+        vars(self).pop("labels_", None)
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -139,7 +148,7 @@ class CODAS(ClusterMixin, BaseEstimator):
         return Parameters(**{field.name: getattr(self, field.name) for field in fields(Parameters)})
 
     def _adopt(self, model: Model) -> Self:
-        self._model = model
+        self._model, self._backend = model, self.backend
         self.n_features_in_ = model.n_features
         vars(self).pop("labels_", None)
         vars(self).pop("feature_names_in_", None)
@@ -149,8 +158,9 @@ class CODAS(ClusterMixin, BaseEstimator):
 
     def _learn(self, X: Any, afresh: bool) -> tuple[Any, Any]:
         if not afresh and self.__sklearn_is_fitted__():
+            self._follow_parameters()
             rows = self._rows(X)
-            return rows, self._model.learn(rows)
+            return rows, self._fitted.learn(rows)
         # A refused call leaves this estimator as it was, so a blank one records the columns.
         door = CODAS()
         rows = door._rows(X, reset=True)
@@ -162,6 +172,19 @@ class CODAS(ClusterMixin, BaseEstimator):
         finally:
             if model.seen:
                 self._adopt(model)
+
+    def _follow_parameters(self) -> None:
+        """Take up a new limit, and refuse the changes that a stream cannot follow."""
+        for name, old in vars(self._model.parameters).items():
+            new = getattr(self, name)
+            if new == old:
+                continue
+            if name != "max_micro_clusters":
+                raise ValueError(
+                    f"{name} was {old!r} when this stream began, and is now {new!r}. Set it back "
+                    "to go on, or call fit to start afresh; recluster changes link and min_samples."
+                )
+            self._model.parameters = replace(self._model.parameters, max_micro_clusters=new)
 
     def _label(self, rows: Any) -> Self:
         vars(self).pop("labels_", None)
@@ -179,11 +202,12 @@ class CODAS(ClusterMixin, BaseEstimator):
         named = hasattr(self, "feature_names_in_")
         if plain and not reset and not named and X.shape[1] == self.n_features_in_:
             return X  # scikit-learn's checks take longer than a small batch does
-        rows = check_array(X, dtype="numeric", ensure_all_finite=False, estimator=self)
+        fewest = 1 if reset else 0  # a poll of a quiet stream brings no rows
+        rows = check_array(X, ensure_all_finite=False, ensure_min_samples=fewest, estimator=self)
         validate_data(
             self, X if hasattr(X, "columns") else rows, reset=reset, skip_check_array=True
         )
-        return rows
+        return rows.astype(np.float64) if rows.dtype == object else rows  # None becomes NaN
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)
@@ -192,6 +216,8 @@ class CODAS(ClusterMixin, BaseEstimator):
     def _fitted(self) -> Model:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError("this CODAS is not fitted yet; call fit or partial_fit first")
+        if self.backend != self._backend:
+            self._model, self._backend = Model(self._model.snapshot(), self.backend), self.backend
         return self._model
 
     @property
