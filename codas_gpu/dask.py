@@ -1,0 +1,164 @@
+"""Fitting and predicting over Dask arrays and data frames, on any of Dask's schedulers.
+
+Every task takes a model's snapshot and changes nothing, so Dask may run it again at will.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import dask.array as da
+import numpy as np
+from dask.base import compute
+from dask.delayed import Delayed, delayed
+
+from codas_gpu.calibration import sample_rows
+from codas_gpu.merging import merged
+from codas_gpu.model import Model, Snapshot, blank
+from codas_gpu.samples import BadValueError, as_rows, as_samples, refuse_bad_values, to_host
+
+if TYPE_CHECKING:
+    from codas_gpu.estimator import CODAS
+
+# An ordered fit reads this many partitions at a time. Given them all, idle workers would read
+# ahead of the one that learns, without bound.
+_WINDOW = 8
+
+
+def fit(estimator: "CODAS", X: Any) -> "CODAS":
+    """Learn the partitions in order: the model of `estimator.fit` on all the rows, to the bit.
+
+    `X` may be larger than memory. Returns `estimator`, fitted, without `labels_`.
+    """
+    rows, snapshot = _start(estimator, X)
+    for start in range(0, rows.numblocks[0], _WINDOW):
+        step = _constant(snapshot)
+        for index, part in enumerate(_parts(rows.blocks[start : start + _WINDOW]), start):
+            step = delayed(_learn)(step, part, index, estimator.backend)
+        snapshot = step.compute()
+    return _finish(estimator, snapshot)
+
+
+def fit_sharded(estimator: "CODAS", X: Any) -> "CODAS":
+    """Learn the partitions in parallel, and merge their models in order.
+
+    The result approximates that of `fit`. It depends on the partitions, but not on the workers.
+    Returns `estimator`, fitted, without `labels_`.
+    """
+    if estimator.half_life is not None:
+        raise ValueError("half_life needs the samples in order: use fit, not fit_sharded")
+    rows, snapshot = _start(estimator, X)
+    empty = _constant(snapshot)
+    whole, *shards = (
+        delayed(_learn)(empty, part, index, estimator.backend)
+        for index, part in enumerate(_parts(rows))
+    )
+    for shard in shards:
+        whole = delayed(merged)(whole, shard, estimator.backend)
+    return _finish(estimator, whole.compute())
+
+
+def predict(estimator: "CODAS", X: Any) -> Any:
+    """Lazy labels, by the model as it is now: a Dask array, or a series for a data frame."""
+    snapshot = _constant(estimator._fitted.snapshot())
+    rows = _as_array(X)
+    estimator._rows(_no_rows(X))
+    meta = np.empty_like(rows._meta, np.int64, shape=0)  # device blocks get device labels
+    labels = rows.map_blocks(_predict, snapshot, estimator.backend, drop_axis=1, meta=meta)
+    return labels.to_dask_dataframe("cluster", X.index) if _is_frame(X) else labels
+
+
+def _start(estimator: "CODAS", X: Any) -> tuple[da.Array, Snapshot]:
+    """The rows, and an empty model that is calibrated as for a local fit of them."""
+    parameters, rows = estimator._parameters(), _as_array(X)
+    sample, n_rows = np.empty((0, rows.shape[1])), 0
+    if parameters.needs_sample:
+        if np.isnan(rows.shape[0]):
+            rows = rows.copy().compute_chunk_sizes()
+        sample, n_rows = _sample(rows), rows.shape[0]
+    snapshot = blank(parameters, sample, n_rows, whole=True)
+    if _is_frame(X) and all(isinstance(name, str) for name in X.columns):
+        snapshot = snapshot._replace(feature_names=tuple(X.columns))
+    return rows, snapshot
+
+
+def _sample(rows: da.Array) -> np.ndarray:
+    _refuse_none(rows.shape[0])
+    starts, chosen = np.cumsum([0, *rows.chunks[0]]), sample_rows(*rows.shape)
+    shares = np.split(chosen, np.searchsorted(chosen, starts[1:-1]))
+    pieces = [
+        delayed(_pick)(part, shares[index] - starts[index], index)
+        for index, part in enumerate(_parts(rows))
+    ]
+    return np.concatenate(compute(*pieces))
+
+
+def _finish(estimator: "CODAS", snapshot: Snapshot) -> "CODAS":
+    _refuse_none(snapshot.state.seen)
+    model = Model.anywhere(snapshot, estimator.backend)  # the workers' GPUs are not the client's
+    model.finish()
+    return estimator._adopt(model)
+
+
+def _refuse_none(n_rows: int) -> None:
+    if not n_rows:
+        raise ValueError("X has no rows")
+
+
+def _is_frame(X: Any) -> bool:
+    return hasattr(X, "to_dask_array")
+
+
+def _as_array(X: Any) -> da.Array:
+    """`X` as a Dask array in blocks of whole rows, one for each partition."""
+    if _is_frame(X) and X.ndim == 2:
+        for name, dtype in X.dtypes.items():
+            if dtype.kind not in "biuf":
+                raise ValueError(f"column {name!r} holds {dtype}, not numbers")
+        X = (X if X._meta.values.dtype.kind in "biuf" else X.astype(np.float64)).to_dask_array()
+    if not isinstance(X, da.Array):
+        raise TypeError(f"X must be a Dask array or data frame, not {type(X).__name__}")
+    if X.ndim != 2:
+        raise ValueError(f"X must be a 2-D array of rows by features, not of shape {X.shape}")
+    return X.rechunk({1: -1})
+
+
+def _no_rows(X: Any) -> Any:
+    """The columns of `X` alone, for the estimator to check."""
+    return X._meta if _is_frame(X) else np.empty((0, X.shape[1]))
+
+
+def _parts(rows: da.Array) -> list[Delayed]:
+    return list(rows.to_delayed().ravel())
+
+
+def _constant(snapshot: Snapshot) -> Delayed:
+    """One key in the graph, however many tasks use it."""
+    return delayed(snapshot, traverse=False)
+
+
+@contextmanager
+def _naming(index: int) -> Iterator[None]:
+    try:
+        yield
+    except BadValueError as error:
+        raise ValueError(f"partition {index}, {error}") from None
+
+
+def _pick(part: Any, chosen: np.ndarray, index: int) -> np.ndarray:
+    rows = as_rows(part)
+    with _naming(index):
+        refuse_bad_values(as_samples(rows), 0)
+    return to_host(rows, chosen)
+
+
+def _learn(snapshot: Snapshot, part: Any, index: int, backend: str) -> Snapshot:
+    model = Model(snapshot, backend, part)
+    with _naming(index):
+        model.learn(part)
+    return model.snapshot()
+
+
+def _predict(part: Any, snapshot: Snapshot, backend: str, block_id: Any = None) -> Any:
+    with _naming(block_id[0]):
+        return Model(snapshot, backend, part).predict(part)
