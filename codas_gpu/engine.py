@@ -6,12 +6,14 @@ from typing import Protocol
 import numpy as np
 
 from codas_gpu.backends.base import Backend, Samples
-from codas_gpu.clusters import Clusters
+from codas_gpu.backends.cpu.backend import CpuBackend
+from codas_gpu.clusters import COUNT, MERGES, NEXT_ID, SEEN, Clusters, label
 from codas_gpu.errors import CapacityError
 from codas_gpu.interrupts import Uninterrupted
 from codas_gpu.parameters import Rules
 from codas_gpu.rebuild import halved, rebuilt
 from codas_gpu.state import State
+from codas_gpu.stepper import Stepper
 
 
 class Learner(Protocol):
@@ -46,6 +48,9 @@ class Learner(Protocol):
 
     def score(self, samples: Samples) -> np.ndarray: ...
 
+    def stepper(self, most: int, limit: int) -> Stepper | None:
+        """A short cut for up to `most` single samples, if there is one. Any other call ends it."""
+
 
 class Engine:
     """A `Learner` on a backend.
@@ -63,25 +68,31 @@ class Engine:
         self.load(state, rules)
 
     def load(self, state: State, rules: Rules) -> None:
-        seen = state.seen
-        self._owed_state, self._owes_halving, self.rules, self.seen = state, False, rules, seen
+        self._owed_state, self._owes_halving, self.rules = state, False, rules
+
+    @property
+    def seen(self) -> int:
+        return (
+            int(self._clusters.tally[SEEN]) if self._owed_state is None else self._owed_state.seen
+        )
 
     def _settle(self) -> None:
         if self._owes_halving:
             self.load(halved(rebuilt(self._export(), self.rules, allowance=True)), self.rules)
         if self._owed_state is not None:
             self._backend.load(self._owed_state, self.rules)
-            self._clusters = Clusters(self._owed_state)
+            self._clusters = Clusters.of(self._owed_state)
             self._owed_state = None
 
     def _export(self) -> State:
-        clusters = self._clusters
-        ids = clusters.ids(np.arange(len(self._backend), dtype=np.int32))
-        return State(*self._backend.export(), ids, clusters.merges(), clusters.next_id, self.seen)
+        tally = self._clusters.tally.tolist()
+        ids = self._clusters.look_up(np.arange(len(self._backend), dtype=np.int32))
+        merges = self._clusters.merges[: tally[MERGES]].copy()
+        return State(*self._backend.export(), ids, merges, tally[NEXT_ID], tally[SEEN])
 
     def sizes(self) -> tuple[int, int]:
         self._settle()
-        return len(self._backend), self._clusters.count
+        return len(self._backend), int(self._clusters.tally[COUNT])
 
     def state(self) -> State:
         self._settle()
@@ -109,15 +120,16 @@ class Engine:
         self, samples: Samples, weights: np.ndarray | None, labels: np.ndarray, limit: int
     ) -> np.ndarray:
         self._settle()
-        self._clusters.reserve(len(self._backend), len(samples))
+        self._clusters = self._clusters.with_room(len(self._backend), len(samples))
         with Uninterrupted():
             commit = self._backend.commit(samples, weights, limit)
             done = len(commit.micro)
             if not done:
                 raise CapacityError.at(self.seen, limit)
-            self._clusters.label(commit, labels)
-            self.seen += done if weights is None else int(weights[:done].sum())
-            if self.rules.half_life and weights is None:
+            label(self._clusters, *commit, labels)
+            if weights is not None:
+                self._clusters.tally[SEEN] += weights[:done].sum() - done
+            elif self.rules.half_life:
                 self._owes_halving = self.seen % self.rules.half_life == 0
         return commit.micro
 
@@ -126,8 +138,17 @@ class Engine:
 
     def predict(self, samples: Samples) -> np.ndarray:
         self._settle()
-        return self._clusters.ids(self._backend.predict(samples))
+        return self._clusters.look_up(self._backend.predict(samples))
 
     def score(self, samples: Samples) -> np.ndarray:
         self._settle()
         return self._backend.score(samples)
+
+    def stepper(self, most: int, limit: int) -> Stepper | None:
+        self._settle()
+        if not isinstance(self._backend, CpuBackend) or not len(self._backend):
+            return None
+        if half_life := self.rules.half_life:  # the sample before a halving goes the long way
+            most = min(most, half_life - self.seen % half_life - 1)
+        self._clusters = self._clusters.with_room(len(self._backend), most)
+        return Stepper(self._backend.lend(most, limit), self._clusters, self.seen + most)

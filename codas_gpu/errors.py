@@ -11,8 +11,8 @@ class CapacityError(ValueError):
     @classmethod
     def at(cls, seen: int, limit: int) -> "CapacityError":
         return cls(
-            f"sample {seen + 1:,} would exceed max_micro_clusters={limit:,}. Use a larger "
-            f"radius or a half_life, or raise the limit. The model holds the first {seen:,} samples."
+            f"sample {seen + 1:,} would exceed max_micro_clusters={limit:,}. Use a larger radius "
+            f"or a half_life, or raise the limit. The model holds the first {seen:,} samples."
         )
 
 

@@ -32,7 +32,7 @@ _CACHE = _cache_folder()
 OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls. It releases the GIL, and is cached on disk."""
     compiled = numba.njit(nogil=True, **OPTIONS)(function)
     theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE

@@ -3,7 +3,7 @@
 It puts checking, scaling, calibration and diagnosis around a learner, and imports no scikit-learn.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -18,9 +18,11 @@ from codas_gpu.parameters import BACKENDS, DEFAULT_LINK, DEFAULT_MIN_SAMPLES, Pa
 from codas_gpu.samples import answer, as_rows, as_samples, refuse_bad_values, to_host
 from codas_gpu.scaling import Scaling
 from codas_gpu.state import State
+from codas_gpu.stepper import DECLINED, Stepper
 
 # Rows are converted and scaled this many values at a time, so a large input is never copied whole.
 _PAGE_VALUES = 2**22
+_STEPS = 512  # single samples between two that go the long way, where the index is looked after
 
 
 class Snapshot(NamedTuple):
@@ -46,6 +48,7 @@ class Model:
         self._asked, self._may_move = backend, backend == "auto"
         self.learner = open_learner(backend, state, rules, like)
         self._diagnosis = Diagnosis(self.parameters, state.seen)
+        self._stepper: Stepper | None = None
 
     @classmethod
     def start(
@@ -120,6 +123,24 @@ class Model:
     def score(self, X: Any) -> Any:
         return self._ask(X, lambda samples: self.learner.score(samples), np.float64)
 
+    def learn_one(self, values: Sequence[float]) -> int:
+        """`learn` for one row, which the caller has checked: its length, and each value's range."""
+        label = self._stepper.learn(values) if self._stepper else DECLINED
+        return self._the_long_way(self.learn, values) if label == DECLINED else label
+
+    def predict_one(self, values: Sequence[float]) -> int:
+        """`predict` for one row, which the caller has checked."""
+        label = self._stepper.predict(values) if self._stepper else DECLINED
+        return self._the_long_way(self.predict, values) if label == DECLINED else label
+
+    def _the_long_way(self, method: Callable[[Any], Any], values: Sequence[float]) -> int:
+        label = int(method(np.array([values], np.float64))[0])
+        self._settle()
+        if not self.scaling.kind:
+            most = min(_STEPS, self._review.due - self.seen - 1) if self._review else _STEPS
+            self._stepper = self.learner.stepper(most, self.parameters.max_micro_clusters)
+        return label
+
     def resolve(self, labels: Any) -> np.ndarray:
         """Today's ids for ids handed out earlier."""
         labels = np.asarray(labels)
@@ -144,7 +165,11 @@ class Model:
         self._diagnosis.conclude(self.learner)
 
     def _settle(self) -> None:
-        """Derive a calibrated `min_samples` again if that is due. A failure leaves it due."""
+        """Ready the learner for a call: end the short cut, and carry out a review that is due.
+
+        A failure leaves the review due.
+        """
+        self._stepper = None
         if self._review and self._review.due <= self.seen:
             rules = self.learner.rules
             min_samples, review = self._review.carry_out(self.learner.state(), rules)
@@ -154,6 +179,7 @@ class Model:
                 self._review = review
 
     def _admit(self, X: Any) -> Any:
+        self._settle()
         rows = as_rows(X)
         if rows.shape[1] != self.n_features:
             raise ValueError(
@@ -171,7 +197,6 @@ class Model:
 
     def _ask(self, X: Any, question: Callable[[Samples], np.ndarray], dtype: type) -> Any:
         rows = self._admit(X)
-        self._settle()
         values: np.ndarray = np.empty(len(rows), dtype)
         for start, samples in self._batches(rows):
             values[start : start + len(samples)] = question(samples)

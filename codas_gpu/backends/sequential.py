@@ -73,6 +73,9 @@ class ReferenceLearner:
         reference.rebuild(allowance)
         self._reference, self.rules = reference, rules
 
+    def stepper(self, most: int, limit: int) -> None:
+        return None
+
     def predict(self, samples: np.ndarray) -> np.ndarray:
         return np.array([self._reference.predict(x)[0] for x in samples.astype(np.float64)])
 

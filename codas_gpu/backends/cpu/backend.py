@@ -1,7 +1,7 @@
 """The CPU backend: holds the micro-clusters, and gives the compiled loops the room they need."""
 
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,17 @@ from codas_gpu.state import State
 _UNWEIGHTED = np.empty(0, np.int64)
 
 
+class Loan(NamedTuple):
+    """What `commit` and `predict` need, for a caller that calls them itself."""
+
+    micro: Micro
+    most: int
+    finder: Any
+    lists: Any
+    core_finder: Any
+    watch: watch.Watch
+
+
 class CpuBackend:
     name = "cpu"
     batch_rows = 2**16
@@ -28,51 +39,58 @@ class CpuBackend:
         self._core = np.empty(self.batch_rows, np.bool_)
 
     def __len__(self) -> int:
-        return self._size
+        return int(self._micro.size[0])
 
     def load(self, state: State, rules: Rules) -> None:
-        self._rules, self._size = rules, len(state.counts)
-        capacity = self._size * 3 // 2 + 256
+        size, d = state.centres.shape
         arrays = state.centres, state.counts, state.spreads, state.oldest_members()
-        self._micro = Micro.of(rules, *(enlarged(array, capacity) for array in arrays))
-        self._watch = watch.build(rules, capacity)
+        self._rules = rules
+        self._micro = Micro.of(rules, size, *(enlarged(a, size * 3 // 2 + 256) for a in arrays))
         self._core_views: dict[float, tuple[np.ndarray, Micro, ScreenIndex]] = {}
-        if state.centres.shape[1] <= grid.MOST_FEATURES:
+        kind = GridIndex if d <= grid.MOST_FEATURES else ScreenIndex
+        margin = kind.margin * min(1, rules.link) * rules.radius
+        self._watch = watch.build(self._micro, margin)
+        reach = rules.link * rules.radius + 2 * margin
+        if kind is GridIndex:
             self._index = GridIndex(self.work)
         elif isinstance(self._index, ScreenIndex):  # a model's radius is fixed, so the plan holds
-            self._index.reach = watch.scan_reach(rules)
+            self._index.reach = reach
             self._index.outdate()
         else:
-            self._index = ScreenIndex(
-                self.work, rules.squared_radius * ROOM, watch.scan_reach(rules)
-            )
+            self._index = ScreenIndex(self.work, rules.squared_radius * ROOM, reach)
 
     def export(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        micro, size = self._micro, self._size
+        micro, size = self._micro, len(self)
         return micro.centres[:size].copy(), micro.counts[:size].copy(), micro.spreads[:size].copy()
 
-    def _grow(self) -> None:
+    def _make_room(self, limit: int) -> int:
+        """Ready the arrays for learning. Returns the most micro-clusters that there may be."""
         assert self._index
-        capacity = 2 * self._size
-        micro = Micro.of(self._rules, *(enlarged(array, capacity) for array in self._micro[:4]))
-        self._index.outdate()
-        self._micro, self._watch = micro, watch.build(self._rules, capacity, self._watch)
+        self._core_views.clear()
+        size = len(self)
+        if len(self._micro.counts) == size < limit:
+            micro = Micro.of(self._rules, size, *(enlarged(a, 2 * size) for a in self._micro[:4]))
+            self._index.outdate()
+            self._micro, self._watch = micro, watch.build(micro, self._watch.margin, self._watch)
+        return min(limit, len(self._micro.counts))
+
+    def lend(self, rows: int, limit: int) -> Loan:
+        """For about `rows` single samples. It holds until the next call of any other method."""
+        assert self._index
+        most = self._make_room(limit)
+        return Loan(self._micro, most, *self._index.lend(self._micro, rows), self._watch)
 
     def commit(self, samples: np.ndarray, weights: np.ndarray | None, limit: int) -> Commit:
         assert self._index
-        if len(self._micro.counts) == self._size < limit:
-            self._grow()
-        self._core_views.clear()
+        most = self._make_room(limit)
         micro, lookout, samples = self._micro, self._watch, frozen(samples)
-        most = min(limit, len(micro.counts))
-        lookout.tally[:] = 0
+        lookout.tally[: watch.CLUSTERS] = 0
         done = 0
 
         def commit_piece(index: Any, lists: Any, core_index: Any, start: int, stop: int) -> int:
             nonlocal done
-            count, self._size = commit(
+            count = commit(
                 micro,
-                self._size,
                 most,
                 index,
                 lists,
@@ -88,11 +106,11 @@ class CpuBackend:
             return count
 
         try:
-            self._index.learn(micro, self._size, samples, commit_piece)
+            self._index.learn(micro, samples, commit_piece)
         except MemoryError:
             if not done:
                 raise  # otherwise report what was committed; the next call meets the lack again
-        joins, scans, exact = lookout.tally.tolist()
+        joins, scans, exact, _ = lookout.tally.tolist()
         self._index.charge_scans(scans, exact)
         self.work["scans"] += scans
         self.work["link tests"] += exact
@@ -113,15 +131,15 @@ class CpuBackend:
         # Many samples repay a screen of the core centres alone, with no margin.
         if isinstance(self._index, ScreenIndex) and len(samples) >= 1024:
             return self._among_core(samples, self._rules.squared_radius * ROOM)
-        return self._index.predict(self._micro, self._size, samples)
+        return self._index.predict(self._micro, samples)
 
     def _among_core(self, samples: np.ndarray, cutoff: float) -> tuple[np.ndarray, np.ndarray]:
         if cutoff not in self._core_views:
-            core = np.flatnonzero(self._micro.parents[: self._size] >= 0)
-            micro = Micro.of(self._rules, *(array[core] for array in self._micro[:4]))
+            core = self._micro.core()
+            micro = Micro.of(self._rules, len(core), *(array[core] for array in self._micro[:4]))
             plan = self._index.plan if isinstance(self._index, ScreenIndex) else None
             index = ScreenIndex(self.work, cutoff, plan=plan if cutoff < np.inf else None)
             self._core_views[cutoff] = np.append(core, -1).astype(np.int32), micro, index
         names, micro, index = self._core_views[cutoff]
-        holders, ratios = index.predict(micro, len(micro.counts), samples)
+        holders, ratios = index.predict(micro, samples)
         return names[holders], ratios

@@ -6,14 +6,13 @@ import numpy as np
 
 from codas_gpu.backends.cpu.micro import ROOM, Micro, absorb, found, squared_radius
 from codas_gpu.backends.cpu.search import has_room, nearest, track
-from codas_gpu.backends.cpu.watch import Watch, join
+from codas_gpu.backends.cpu.watch import CLUSTERS, Watch, join
 from codas_gpu.jit import kernel
 
 
 @kernel
 def commit(
     micro: Micro,
-    size: int,
     most: int,
     index: Any,
     lists: Any,
@@ -24,41 +23,40 @@ def commit(
     first: int,
     takers: np.ndarray,
     core: np.ndarray,
-) -> tuple[int, int]:
-    """Apply steps 1 to 3 until there is no room. Returns the samples done, and the new size.
+) -> int:
+    """Apply steps 1 to 3 until there is no room. Returns the number of samples done.
 
     The samples are those from `first` on of a batch, by which `weights` (none if empty), `takers`
     and `core` are indexed.
     """
     for row in range(len(samples)):
         if not has_room(index):
-            return row, size
+            return row
         x, sample = samples[row], first + row
         weight = weights[sample] if len(weights) else 1
 
         # Step 1. No q exceeds r·r·ROOM, so a centre beyond that neither absorbs nor vetoes.
-        i, D = nearest(index, lists, micro, x, row, micro.r_squared * ROOM, np.bool_(False))
+        i, D = nearest(index, lists, micro, samples, row, micro.r_squared * ROOM, np.bool_(False))
 
         # Step 2.
         q = squared_radius(micro, i) if i >= 0 else 0.0
         if q > D:
             step = absorb(micro, i, x, weight, D, q)
-        elif size < most:
-            i, step = size, np.inf
-            found(micro, i, x, weight)
-            size += 1
+        elif micro.size[0] < most:
+            i, step = found(micro, x, weight), np.inf
         else:
-            return row, size
+            return row
         if step:
             track(index, micro, i, step)
 
         # Step 3.
         if micro.parents[i] < 0 and micro.counts[i] >= micro.min_samples:
             micro.parents[i], step = i, np.inf
+            watch.tally[CLUSTERS] += 1
         takers[sample], core[sample] = i, micro.parents[i] >= 0
         if core[sample] and step:
-            join(watch, core_index, micro, size, sample, i, step)
-    return len(samples), size
+            join(watch, core_index, micro, sample, i, step)
+    return len(samples)
 
 
 @kernel
@@ -74,6 +72,6 @@ def predict(
     """Of each sample's nearest core micro-cluster with D below `cutoff`, write D/q, and write the
     micro-cluster if D < q. Otherwise they are inf and -1."""
     for row in range(len(samples)):
-        i, D = nearest(index, lists, micro, samples[row], row, cutoff, np.bool_(True))
+        i, D = nearest(index, lists, micro, samples, row, cutoff, np.bool_(True))
         q = squared_radius(micro, i) if i >= 0 else 0.0
         holders[row], ratios[row] = i if q > D else -1, D / q

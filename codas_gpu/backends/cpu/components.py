@@ -26,10 +26,10 @@ def components(centres: np.ndarray, together: np.ndarray, rules: Rules) -> np.nd
         return parents
     _, cluster, members = np.unique(together, return_inverse=True, return_counts=True)
     together = np.where(members[cluster] > 1, together, -1)  # one alone need not look as far
-    micro = Micro.of(rules, centres, np.empty(0, np.int64), np.empty(0), parents)
+    micro = Micro.of(rules, size, centres, np.empty(0, np.int64), np.empty(0), parents)
     index: grid.Grid | core_screen.CoreScreen
     if d <= grid.MOST_FEATURES:
-        index = grid.build(micro, size, middle(centres))
+        index = grid.build(micro, middle(centres))
     else:
         reach = (rules.squared_reach * (2 if together.max() >= 0 else 1)) ** 0.5
         index = core_screen.build(micro, parents[:0], scan_projection(centres, rules.radius, reach))
@@ -42,7 +42,7 @@ def _connect(index: Any, micro: Micro, together: np.ndarray, near: np.ndarray) -
     size, parents = len(together), micro.parents
     for i in range(size):
         reach = np.sqrt(micro.squared_reach * (2 if together[i] >= 0 else 1)) * ROOM
-        for at in range(neighbours(index, micro, size, i, reach, near)):
+        for at in range(neighbours(index, micro, i, reach, near)):
             j = np.int64(near[at])
             if j < i and root(parents, i) != root(parents, j):
                 allowance = 2 if together[i] == together[j] >= 0 else 1

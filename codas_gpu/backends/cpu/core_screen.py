@@ -44,7 +44,7 @@ def build(micro: Micro, core: np.ndarray, projection: Projection) -> CoreScreen:
     )
 
 
-def neighbours(index: Any, micro: Micro, size: int, i: int, reach: float, out: np.ndarray) -> int:
+def neighbours(index: Any, micro: Micro, i: int, reach: float, out: np.ndarray) -> int:
     if index.slots[i] < 0:
         slot = index.size[0]
         open_slot(index.panels, slot)

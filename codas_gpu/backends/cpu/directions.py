@@ -31,15 +31,23 @@ def middle(rows: np.ndarray) -> np.ndarray:
     return np.sort(some, axis=0)[len(some) // 2].astype(np.float64)
 
 
+def placed(rows: np.ndarray, origin: np.ndarray, scale: float) -> np.ndarray:
+    """(rows − origin)·scale in float32, held back from overflow."""
+    out = np.empty(rows.shape, np.float32)
+    for start in range(0, len(rows), 32):  # few enough that the temporaries stay in cache
+        block = (rows[start : start + 32] - origin) * scale
+        np.clip(block, -1e15, 1e15, out=out[start : start + 32], casting="same_kind")
+    return out
+
+
 def fit_frame(rows: np.ndarray, radius: float) -> Frame:
     origin = middle(rows)
-    centred = rows - origin
-    lengths = np.sqrt(np.einsum("ij,ij->i", centred, centred))
-    typical = max(float(np.sort(lengths)[len(rows) * 3 // 4]), radius)
-    # The radius is about 1, unless that would put typical rows near float32's overflow.
+    lengths = np.sort(np.linalg.norm(evenly(rows, 32) - origin, axis=1))
+    typical = max(float(lengths[len(lengths) * 3 // 4]), radius)
+    # The radius is 1, unless that would put typical rows near float32's overflow.
     scale = 1 / max(radius, typical * 1e-9)
-    # Outliers count no more than a typical row does.
-    A = (centred / np.maximum(lengths, typical)[:, None]).astype(np.float32)
+    A = placed(rows, origin, 1 / typical)
+    A /= np.sqrt(np.einsum("ij,ij->i", A, A).clip(1))[:, None]  # outliers count as typical rows
     A -= A.mean(axis=0)
     width = most_width(rows.shape[1])
     directions = np.zeros((rows.shape[1], width))

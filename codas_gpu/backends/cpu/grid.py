@@ -15,6 +15,7 @@ import numpy as np
 
 from codas_gpu.backends.cpu.distance import narrow_distance
 from codas_gpu.backends.cpu.micro import Micro
+from codas_gpu.backends.cpu.simd import prefetch
 from codas_gpu.jit import inline, kernel, routine
 
 MOST_FEATURES = 3
@@ -23,9 +24,10 @@ _FARTHEST = 2.0**40
 _ROUNDING = 2.0**-9
 
 # A cell's key is linear in its position, modulo 2^64, so its neighbours' keys are at fixed offsets.
-# The multipliers are 2^64 over the powers of the generalised golden ratio, which spreads a block of
-# cells evenly over the buckets.
-_RATIOS = {1: 1.618033988749895, 2: 1.324717957244746, 3: 1.2207440846057596}
+# Along the first axis, buckets are consecutive, which spares the cache. The other multipliers are
+# 2^64 over the powers of a (generalised) golden ratio, which spreads those runs evenly.
+_STRIDES = {1: (0, 0), 2: (0.6180339887498949, 0), 3: (0.7548776662466927, 0.5698402909980532)}
+_CACHED = 4096  # a grid of more centres than this outgrows the cache, and is read ahead
 START, COUNT, CAPACITY = range(3)
 
 
@@ -41,13 +43,13 @@ class Grid(NamedTuple):
     keys: np.ndarray  # the cell that each centre is listed around
 
 
-def build(micro: Micro, size: int, origin: np.ndarray) -> Grid:
-    """A grid of the first `size` centres, with room for the rest of `micro`."""
+def build(micro: Micro, origin: np.ndarray) -> Grid:
+    """A grid of the present centres, with as much room as `micro` has."""
     capacity, d = micro.centres.shape
-    multipliers = np.zeros(3, np.int64)
-    multipliers[:d] = [int(2**64 / _RATIOS[d] ** (at + 1)) - 2**63 ^ -(2**63) for at in range(d)]
-    around = np.array(list(product((-1, 0, 1), repeat=d))) @ multipliers[:d]
-    bits = (2 ** (d - 1) * capacity - 1).bit_length()
+    bits = (4 * capacity - 1).bit_length()
+    strides = 2.0**-bits, *_STRIDES[d]
+    multipliers = np.array([int(2**64 * stride) for stride in strides], np.uint64).view(np.int64)
+    around = np.array(list(product((-1, 0, 1), repeat=d))) @ multipliers[d - 1 :: -1]
     # A bucket's stretches add up to at most 4 times its count, or to its first 8 places.
     pool = np.empty(4 * len(around) * capacity + 8 * 2**bits, np.int32)
     grid = Grid(
@@ -61,23 +63,28 @@ def build(micro: Micro, size: int, origin: np.ndarray) -> Grid:
         np.zeros(1, np.int64),
         np.empty(capacity, np.int64),
     )
-    if size:
-        _list_all(grid, micro, size)
+    if micro.size[0]:
+        _list_all(grid, micro)
     return grid
 
 
 @kernel
-def _list_all(grid: Grid, micro: Micro, size: int) -> None:
-    for i in range(size):
+def _list_all(grid: Grid, micro: Micro) -> None:
+    for i in range(micro.size[0]):
         _enter(grid, i, _key(grid, micro.centres[i]))
+
+
+@inline
+def _position(grid: Grid, x: np.ndarray, axis: int) -> float:
+    return min(max((x[axis] - grid.origin[axis]) * grid.cells_per_unit, -_FARTHEST), _FARTHEST)
 
 
 @inline
 def _key(grid: Grid, x: np.ndarray) -> int:
     key = 0
-    for at in range(len(x)):
-        position = (x[at] - grid.origin[at]) * grid.cells_per_unit
-        key += np.int64(np.floor(min(max(position, -_FARTHEST), _FARTHEST))) * grid.multipliers[at]
+    for axis in range(MOST_FEATURES):  # a constant count, so that the loop unrolls
+        if axis < len(x):
+            key += np.int64(np.floor(_position(grid, x, axis))) * grid.multipliers[axis]
     return key
 
 
@@ -91,6 +98,8 @@ def _enter(grid: Grid, i: int, key: int) -> None:
     """List `i` around a cell. If the pool runs out, `has_room` turns false; others stay listed."""
     grid.keys[i] = key
     pool = grid.pool
+    for offset in grid.around:
+        prefetch(pool, grid.buckets[_bucket(grid, key + offset), START])
     for offset in grid.around:
         bucket = grid.buckets[_bucket(grid, key + offset)]
         if bucket[COUNT] == bucket[CAPACITY]:
@@ -134,9 +143,19 @@ def track(index: Any, micro: Micro, i: int, step: float) -> None:
         _enter(index, i, key)
 
 
+def improvise(index: Any, lists: Any, samples: np.ndarray) -> None:
+    """A grid uses no lists."""
+
+
 def nearest(
-    index: Any, lists: Any, micro: Micro, x: np.ndarray, row: int, cutoff: float, core_only: bool
+    index: Any, lists: Any, micro: Micro, samples: Any, row: int, cutoff: float, core_only: bool
 ) -> tuple[int, float]:
+    if micro.size[0] > _CACHED and row + 8 < len(samples):
+        prefetch(index.buckets, 3 * np.int64(_bucket(index, _key(index, samples[row + 8]))))
+        soon = index.buckets[_bucket(index, _key(index, samples[row + 4]))]
+        prefetch(index.pool, soon[START])
+        prefetch(index.pool, soon[START] + soon[COUNT])
+    x = samples[row]
     bucket = index.buckets[_bucket(index, _key(index, x))]
     best, least = -1, cutoff
     for at in range(bucket[START], bucket[START] + bucket[COUNT]):
@@ -148,24 +167,35 @@ def nearest(
     return best, least
 
 
-def neighbours(index: Any, micro: Micro, size: int, i: int, reach: float, out: np.ndarray) -> int:
-    # Cells within `span` of the centre's own are covered by every third bucket.
-    span = np.int64(min(reach * index.cells_per_unit + _ROUNDING, 2.0**18)) + 1
-    side = (2 * span + 3) // 3
-    d = micro.centres.shape[1]
-    side_y, side_z = side if d > 1 else 1, side if d > 2 else 1
-    a, b, c = index.multipliers[0], index.multipliers[1], index.multipliers[2]
-    corner = index.keys[i] + (1 - span) * (a + b + c)
-    count = 0 if span <= 2**18 and side * side_y * side_z <= size else len(out)
-    for x in range(side if count == 0 else 0):
-        for y in range(side_y):
-            for z in range(side_z):
-                bucket = index.buckets[_bucket(index, corner + 3 * (x * a + y * b + z * c))]
-                for at in range(min(bucket[COUNT], len(out) - count)):
-                    out[count] = index.pool[bucket[START] + at]
-                    count += 1
-    if count < len(out):
-        return count
+@routine
+def _span(grid: Grid, centre: np.ndarray, axis: int, reach: float) -> tuple[int, int]:
+    """Every third cell along an axis, whose buckets cover `reach`: the first's key, and how many."""
+    if axis >= len(centre):
+        return 0, 1
+    position = _position(grid, centre, axis)
+    cells = min(reach * grid.cells_per_unit + _ROUNDING, 2 * _FARTHEST)
+    low, high = np.int64(np.floor(position - cells)), np.int64(np.floor(position + cells))
+    return (low + 1) * grid.multipliers[axis], (high - low) // 3 + 1
+
+
+def neighbours(index: Any, micro: Micro, i: int, reach: float, out: np.ndarray) -> int:
+    a, across = _span(index, micro.centres[i], np.int64(0), reach)
+    b, down = _span(index, micro.centres[i], np.int64(1), reach)
+    c, deep = _span(index, micro.centres[i], np.int64(2), reach)
+    size, steps = micro.size[0], index.multipliers
+    if np.float64(across) * down * deep <= size:
+        count = 0
+        for z in range(deep):
+            for y in range(down):
+                for x in range(across):
+                    key = a + b + c + 3 * (x * steps[0] + y * steps[1] + z * steps[2])
+                    bucket = index.buckets[_bucket(index, key)]
+                    start, length = bucket[START], min(bucket[COUNT], len(out) - count)
+                    for at in range(length):
+                        out[np.uint64(count + at)] = index.pool[np.uint64(start + at)]
+                    count += length
+        if count < len(out):
+            return count
     for j in range(size):  # the reach is so long that it is cheaper to offer all
         out[j] = j
     return size

@@ -12,7 +12,8 @@ from codas_gpu.backends.cpu.commit import predict
 from codas_gpu.backends.cpu.directions import middle
 from codas_gpu.backends.cpu.micro import ROOM, Micro
 from codas_gpu.backends.cpu.projection import TILE
-from codas_gpu.backends.cpu.shortlist import EXACT, SWEPT, Shortlists, shortlists
+from codas_gpu.backends.cpu.shortlist import EXACT, SWEPT, Shortlists, blank_shortlists, shortlists
+from codas_gpu.jit import frozen
 from codas_gpu.threads import ahead, over_rows, thread_count
 
 # Commits a piece: (index, shortlists, core index, start, stop) to the samples done.
@@ -20,6 +21,8 @@ CommitPiece = Callable[[Any, Any, Any, int, int], int]
 
 
 class GridIndex:
+    margin = 1 / 2  # the watch's, in radii: the widest for which a scan reads 2^d buckets
+
     def __init__(self, work: Counter[str]) -> None:
         self._work = work
         self._grid: grid.Grid | None = None
@@ -28,22 +31,24 @@ class GridIndex:
         """The micro-clusters are in new arrays."""
         self._grid = None
 
-    def _ready(self, micro: Micro, size: int, samples: np.ndarray) -> grid.Grid:
+    def _ready(self, micro: Micro, samples: np.ndarray) -> grid.Grid:
         if self._grid is None or not grid.has_room(self._grid):
-            self._grid = grid.build(micro, size, middle(micro.centres[:size] if size else samples))
+            self._grid = grid.build(micro, middle(micro.present() if micro.size[0] else samples))
         return self._grid
 
-    def learn(self, micro: Micro, size: int, samples: np.ndarray, commit: CommitPiece) -> None:
-        index = self._ready(micro, size, samples)
+    def learn(self, micro: Micro, samples: np.ndarray, commit: CommitPiece) -> None:
+        index = self._ready(micro, samples)
         self._work["grid"] += commit(index, None, index, 0, len(samples))
+
+    def lend(self, micro: Micro, rows: int) -> tuple[Any, Any, Any]:
+        index = self._ready(micro, micro.present())
+        return index, None, index
 
     def charge_scans(self, scans: int, exact: int) -> None:
         """A grid has nothing to tune."""
 
-    def predict(
-        self, micro: Micro, size: int, samples: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        index, cutoff = self._ready(micro, size, samples), micro.r_squared * ROOM
+    def predict(self, micro: Micro, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        index, cutoff = self._ready(micro, samples), micro.r_squared * ROOM
         holders, ratios = np.empty(len(samples), np.int32), np.empty(len(samples))
         over_rows(
             lambda a, b: predict(
@@ -58,6 +63,8 @@ class GridIndex:
 class ScreenIndex:
     """Finds centres with D below `cutoff`. With a `reach` they may move, and scan that far."""
 
+    margin = 1 / 4  # the watch's, in radii
+
     def __init__(
         self, work: Counter[str], cutoff: float, reach: float = 0, plan: tuning.Plan | None = None
     ) -> None:
@@ -71,12 +78,12 @@ class ScreenIndex:
         self._screens = None
 
     def _ready(
-        self, micro: Micro, size: int, samples: np.ndarray
+        self, micro: Micro, samples: np.ndarray
     ) -> tuple[screen.Screen, core_screen.CoreScreen]:
-        radius = micro.r_squared**0.5
+        radius, size = micro.r_squared**0.5, int(micro.size[0])
         if self.plan is None:
-            self.plan = tuning.first_plan(micro.centres[:size] if size else samples, radius)
-        screens = self._screens or self._build(micro, size, self.plan)
+            self.plan = tuning.first_plan(micro.present() if size else samples, radius)
+        screens = self._screens or self._build(micro, self.plan)
         screen.flush(screens[0])
         if size and self._due(screens[0]):
             probes = samples[: tuning.PROBES]
@@ -88,19 +95,19 @@ class ScreenIndex:
             nearest = np.sqrt(np.minimum(ratios, self._cutoff))
             step = 0.6 * radius / micro.counts[:size].mean() if self.reach else 0
             self.plan = tuning.make_plan(
-                micro.centres[:size], samples, nearest, radius, self._cutoff**0.5, step, self.reach
+                micro.present(), samples, nearest, radius, self._cutoff**0.5, step, self.reach
             )
             self._budget = self._budget.renewed()
             self._work["plans"] += 1
-            screens = self._build(micro, size, self.plan)
+            screens = self._build(micro, self.plan)
         return screens
 
     def _build(
-        self, micro: Micro, size: int, plan: tuning.Plan
+        self, micro: Micro, plan: tuning.Plan
     ) -> tuple[screen.Screen, core_screen.CoreScreen]:
-        core = np.flatnonzero(micro.parents[: size if self.reach else 0] >= 0)
+        core = micro.core() if self.reach else np.empty(0, np.int64)
         self._screens = (
-            screen.build(micro, size, plan.projection, plan.margin if self.reach else 0.0),
+            screen.build(micro, plan.projection, plan.margin if self.reach else 0.0),
             core_screen.build(micro, core, plan.core_projection),
         )
         return self._screens
@@ -119,7 +126,7 @@ class ScreenIndex:
 
     def _piece_rows(self, index: screen.Screen) -> int:
         """Enough to hide Python's overhead and to reuse each panel; few enough to stay in cache."""
-        return TILE * int(min(max(4e5 / self._row_cost(index) / TILE, 16), 160))
+        return TILE * int(min(max(5e5 / self._row_cost(index) / TILE, 32), 350))
 
     def _charge(self, index: screen.Screen, lists: Shortlists, rows: int) -> None:
         assert self.plan
@@ -132,6 +139,12 @@ class ScreenIndex:
         self._work["exact"] += tally[EXACT]
         self._work["swept"] += tally[SWEPT]
 
+    def lend(self, micro: Micro, rows: int) -> tuple[Any, Any, Any]:
+        """The screen, lists and core screen for about `rows` samples that come one at a time."""
+        index, core_index = self._ready(micro, frozen(micro.present()[-1:]))
+        self._budget.charge(rows * self._row_cost(index) * tuning.SWEPT / tuning.TILED, 0, 0)
+        return index, blank_shortlists(index.projection, 1), core_index
+
     def charge_scans(self, scans: int, exact: int) -> None:
         if scans and self._screens:
             index = self._screens[1]
@@ -139,9 +152,9 @@ class ScreenIndex:
             scanning = scans * tuning.screen_cost(d, width, int(index.size[0]), tuning.SWEPT)
             self._budget.charge(scanning, exact * tuning.exact_cost(d), 0)
 
-    def learn(self, micro: Micro, size: int, samples: np.ndarray, commit: CommitPiece) -> None:
+    def learn(self, micro: Micro, samples: np.ndarray, commit: CommitPiece) -> None:
         """Commit one stretch. Other threads screen its later pieces meanwhile."""
-        index, core_index = self._ready(micro, size, samples)
+        index, core_index = self._ready(micro, samples)
         piece = self._piece_rows(index)
         threads = thread_count() if len(samples) > piece else 1
         rows = min(len(samples), self._stretch if threads > 1 else min(self._stretch, piece))
@@ -165,20 +178,18 @@ class ScreenIndex:
             aim = done * screen.MOST_FRESH // 2 // max(fresh, 1)
             self._stretch = min(max(aim, 32 * TILE), 2 * self._stretch, 2**14)
 
-    def predict(
-        self, micro: Micro, size: int, samples: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def predict(self, micro: Micro, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         holders, ratios = np.empty(len(samples), np.int32), np.empty(len(samples))
         done = 0
         while done < len(samples):
-            done += self._predict_some(micro, size, samples[done:], holders[done:], ratios[done:])
+            done += self._predict_some(micro, samples[done:], holders[done:], ratios[done:])
         return holders, ratios
 
     def _predict_some(
-        self, micro: Micro, size: int, samples: np.ndarray, holders: np.ndarray, ratios: np.ndarray
+        self, micro: Micro, samples: np.ndarray, holders: np.ndarray, ratios: np.ndarray
     ) -> int:
         """Predict until a new plan is due. Returns the number of samples done."""
-        index, _ = self._ready(micro, size, samples)
+        index, _ = self._ready(micro, samples)
         piece = self._piece_rows(index)
 
         def work(start: int) -> Shortlists:

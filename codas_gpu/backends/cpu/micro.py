@@ -22,16 +22,23 @@ class Micro(NamedTuple):
     counts: np.ndarray
     spreads: np.ndarray
     parents: np.ndarray  # the clusters, as disjoint sets; -1 where not core
+    size: np.ndarray  # one number: how many there are
     r_squared: float
     alpha: float
     min_samples: int
     squared_reach: float
 
     @classmethod
-    def of(cls, rules: Rules, *arrays: np.ndarray) -> "Micro":
+    def of(cls, rules: Rules, size: int, *arrays: np.ndarray) -> "Micro":
         centres, counts, spreads, parents = arrays
         constants = rules.squared_radius, rules.alpha, rules.min_samples, rules.squared_reach
-        return cls(centres, counts, spreads, parents, *constants)
+        return cls(centres, counts, spreads, parents, np.array([size]), *constants)
+
+    def present(self) -> np.ndarray:
+        return self.centres[: self.size[0]]
+
+    def core(self) -> np.ndarray:
+        return np.flatnonzero(self.parents[: self.size[0]] >= 0)
 
 
 def enlarged(array: np.ndarray, capacity: int) -> np.ndarray:
@@ -47,12 +54,15 @@ def squared_radius(micro: Micro, i: int) -> float:
 
 
 @inline
-def found(micro: Micro, i: int, x: np.ndarray, weight: int) -> None:
+def found(micro: Micro, x: np.ndarray, weight: int) -> int:
+    i = micro.size[0]
+    micro.size[0] += 1
     for at in range(len(x)):
         micro.centres[i, at] = x[at]
     micro.counts[i] = weight
     micro.spreads[i] = micro.r_squared
     micro.parents[i] = -1
+    return i
 
 
 @inline

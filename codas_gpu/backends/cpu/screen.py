@@ -20,6 +20,7 @@ from codas_gpu.backends.cpu.projection import (
     limit,
     open_slot,
     panels_of,
+    project,
     row_products,
     workspace,
 )
@@ -43,14 +44,14 @@ class Screen(NamedTuple):
     work: np.ndarray
 
 
-def build(micro: Micro, size: int, projection: Projection, margin: float) -> Screen:
-    """A screen of the first `size` centres, with room for the rest of `micro`."""
+def build(micro: Micro, projection: Projection, margin: float) -> Screen:
+    """A screen of the present centres, with as much room as `micro` has."""
     capacity = len(micro.centres)
     return Screen(
         projection,
         margin,
-        np.array([size, 0]),
-        panels_of(projection, micro.centres[:size], capacity),
+        np.array([micro.size[0], 0]),
+        panels_of(projection, micro.present(), capacity),
         empty_panels(projection, MOST_FRESH),
         np.empty(MOST_FRESH, np.int64),
         np.full(capacity, -1),
@@ -90,10 +91,14 @@ def track(index: Any, micro: Micro, i: int, step: float) -> None:
         index.travel[i] = 0
 
 
+def improvise(index: Any, lists: Any, samples: np.ndarray) -> None:
+    project(index.projection, samples, index.work, lists.points, lists.masses)
+
+
 def nearest(
-    index: Any, lists: Any, micro: Micro, x: np.ndarray, row: int, cutoff: float, core_only: bool
+    index: Any, lists: Any, micro: Micro, samples: Any, row: int, cutoff: float, core_only: bool
 ) -> tuple[int, float]:
-    projection = index.projection
+    projection, x = index.projection, samples[row]
     best, least, length = -1, cutoff, np.sqrt(cutoff)
 
     # The lowest bound goes first: it is likely the nearest, and then rules out most of the rest.

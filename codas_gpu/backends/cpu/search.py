@@ -21,7 +21,7 @@ def _either(on_grid: Callable[..., Any], on_screen: Callable[..., Any]) -> Calla
     return choose
 
 
-# nearest(index, lists, micro, x, row, cutoff, core_only): step 1. The micro-cluster with the least
+# nearest(index, lists, micro, samples, row, cutoff, core_only): step 1. The micro-cluster with the least
 # D below `cutoff`, ties to the oldest, and that D; or -1. A grid's cutoff is at most r·r·ROOM.
 nearest = _either(grid.nearest, screen.nearest)
 
@@ -31,6 +31,9 @@ track = _either(grid.track, screen.track)
 # has_room(index): whether the index can serve one more sample.
 has_room = _either(grid.has_room, screen.has_room)
 
-# neighbours(index, micro, size, i, reach, out): writes at least the core micro-clusters within
+# neighbours(index, micro, i, reach, out): writes at least the core micro-clusters within
 # `reach` of centre `i`, as they stand now or stood when they last asked. Returns their number.
 neighbours = _either(grid.neighbours, core_screen.neighbours)
+
+# improvise(index, lists, samples): readies `blank_shortlists` for samples that were not screened.
+improvise = _either(grid.improvise, screen.improvise)

@@ -33,22 +33,31 @@ class Shortlists(NamedTuple):
     tally: np.ndarray  # the EXACT distances, and the anchors SWEPT, that using the lists took
 
 
-def shortlists(
-    projection: Projection, panels: np.ndarray, size: int, samples: np.ndarray, reach: float
-) -> Shortlists:
-    """List the anchors that may be within `reach`, or the lowest of them where there are many."""
-    rows = rounded_up(len(samples), TILE)
-    lists = Shortlists(
-        np.empty((rows, projection.stride), np.float32),
+def blank_shortlists(projection: Projection, n_samples: int) -> Shortlists:
+    """Empty lists that rule nothing out, for whole tiles of rows."""
+    rows = rounded_up(n_samples, TILE)
+    points = np.empty((rows, projection.stride), np.float32)
+    points[n_samples:] = 0
+    return Shortlists(
+        points,
         np.empty(rows),
         np.zeros(rows, np.int64),
         np.empty((rows, LENGTH), np.int32),
         np.empty((rows, LENGTH), np.float32),
-        np.empty(rows),
+        np.zeros(rows),
         np.zeros(2, np.int64),
     )
-    lists.points[len(samples) :] = 0
-    bars, spill = np.full(rows, -np.inf, np.float32), np.empty(TILE * PANEL, np.float32)
+
+
+def shortlists(
+    projection: Projection, panels: np.ndarray, size: int, samples: np.ndarray, reach: float
+) -> Shortlists:
+    """List the anchors that may be within `reach`, or the lowest of them where there are many."""
+    lists = blank_shortlists(projection, len(samples))
+    bars, spill = (
+        np.full(len(lists.floors), -np.inf, np.float32),
+        np.empty(TILE * PANEL, np.float32),
+    )
     _screen(projection, panels, size, samples, reach, lists, workspace(projection), bars, spill)
     return lists
 

@@ -102,6 +102,19 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Lowering:
     return types.none(array, types.int64, vector), generate
 
 
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Lowering:
+    """Start bringing an element into the cache. Any offset is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(array)(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(3), _I32(1))
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64), generate
+
+
 @intrinsic(prefer_literal=True)
 def repeat(_: Any, value: Any, count: Any) -> Lowering:
     """The value in every lane."""

@@ -4,12 +4,13 @@ Too narrow a projection leaves many exact distances, and too wide a one costs mo
 Costs are rough nanoseconds; only their ratios matter, and only to speed.
 """
 
+from math import log1p
 from typing import NamedTuple
 
 import numpy as np
 
 from codas_gpu.backends.cpu import directions, shortlist
-from codas_gpu.backends.cpu.directions import Frame, evenly, fit_frame
+from codas_gpu.backends.cpu.directions import Frame, evenly, fit_frame, placed
 from codas_gpu.backends.cpu.projection import PANEL, Projection, make_projection, rounded_up
 
 WIDTHS = (4, 8, 12, 16, 24, 32, 48, 64, 80, 96, 128, 192, 256, 384, 512)
@@ -73,25 +74,29 @@ def make_plan(
     bounds = _bounds(frame, probes, centres[some])
     share = size / len(some)
 
+    def expected(bound: np.ndarray, lengths: np.ndarray | float) -> float:
+        """How many of all the centres a sample's bounds leave within `lengths`."""
+        return share * np.count_nonzero(bound < _squared(frame, lengths)) / len(bound)
+
     options = []
+    last = min(int(shortlist.LENGTH / 2 / share), len(some) - 1)  # that a list is sure to keep
     for width, bound in bounds.items():
-        of_samples = bound[: len(nearest)]
+        bound = bound[: len(nearest)]
+        floors = np.partition(bound, last)[:, last] if size > shortlist.LENGTH else np.inf
         for margin in MARGINS if step else (0.0,):
             margin *= radius
-            listed = share * (of_samples < cutoff + margin).sum(axis=1)
-            exact = share * (of_samples < nearest[:, None] + margin / 2).sum(axis=1)
-            unsure = (
-                share * (of_samples < nearest[:, None] + margin).sum(axis=1) > shortlist.LENGTH / 2
-            )
-            sweep = screen_cost(d, width, size, SWEPT)
-            survivors = exact.mean() * exact_cost(d) + unsure.mean() * sweep
-            listing = LISTED * np.mean(shortlist.LENGTH * np.log1p(listed / shortlist.LENGTH))
+            exact = expected(bound, nearest[:, None] + margin / 2)
+            unsure = np.count_nonzero(floors < _squared(frame, nearest + margin)) / len(nearest)
+            survivors = exact * exact_cost(d) + unsure * screen_cost(d, width, size, SWEPT)
+            listed = shortlist.LENGTH * log1p(expected(bound, cutoff + margin) / shortlist.LENGTH)
             anchoring = min(1, step / margin) * screen_cost(d, width, 128, SWEPT) if step else 0
-            cost = screen_cost(d, width, size) + listing + survivors + 2 * anchoring
+            cost = screen_cost(d, width, size) + LISTED * listed + survivors + 2 * anchoring
             options.append((cost, width, margin, survivors))
     _, width, margin, survivors = min(options)
-    core_width = _scan_width({w: bound[len(nearest) :] for w, bound in bounds.items()}, size, reach)
-    return Plan(_projection(frame, width), margin, _projection(frame, core_width), survivors)
+    of_centres = {width: bound[len(nearest) :] for width, bound in bounds.items()}
+    return Plan(
+        _projection(frame, width), margin, _for_scans(frame, of_centres, size, reach), survivors
+    )
 
 
 def scan_projection(centres: np.ndarray, radius: float, reach: float) -> Projection:
@@ -101,34 +106,38 @@ def scan_projection(centres: np.ndarray, radius: float, reach: float) -> Project
         return first_plan(centres, radius).projection
     frame = fit_frame(evenly(centres, directions.ROWS), radius)
     some = centres[np.random.default_rng(size).permutation(size)[:_CENTRES]]
-    return _projection(frame, _scan_width(_bounds(frame, some[:PROBES], some), size, reach))
+    return _for_scans(frame, _bounds(frame, some[:PROBES], some), size, reach)
 
 
-def _scan_width(bounds: dict[int, np.ndarray], size: int, reach: float) -> int:
-    d = max(bounds)
+def _for_scans(frame: Frame, bounds: dict[int, np.ndarray], size: int, reach: float) -> Projection:
+    d = len(frame.origin)
 
     def cost(width: int) -> float:
-        share = np.mean(bounds[width] < reach)
+        share = np.count_nonzero(bounds[width] < _squared(frame, reach)) / bounds[width].size
         return screen_cost(d, width, size, SWEPT) + size * share * exact_cost(d)
 
-    return min(bounds, key=cost)
+    return _projection(frame, min(bounds, key=cost))
 
 
 def _bounds(frame: Frame, probes: np.ndarray, centres: np.ndarray) -> dict[int, np.ndarray]:
-    """About the screen's bounds on the distances from probes to centres, at each width."""
+    """About the screen's squared bounds from probes to centres, in its units, at each width."""
     d, most = frame.directions.shape
-    u = ((np.concatenate([probes, centres]) - frame.origin) * frame.scale).clip(-1e15, 1e15)
-    u = u.astype(np.float32)
-    p = u @ frame.directions.astype(np.float32)
+    u, v = placed(probes, frame.origin, frame.scale), placed(centres, frame.origin, frame.scale)
+    directions = frame.directions.astype(np.float32)
+    p, q = u @ directions, v @ directions
 
-    def squared_distances(points: np.ndarray) -> np.ndarray:
-        masses = np.einsum("ij,ij->i", points, points)
-        at = len(probes)
-        return masses[:at, None] + masses[at:] - 2 * points[:at] @ points[at:].T
+    def squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        squares = (-2 * a) @ b.T
+        squares += np.einsum("ij,ij->i", a, a)[:, None]
+        squares += np.einsum("ij,ij->i", b, b)
+        return squares
 
-    squares = {width: squared_distances(p[:, :width]) for width in WIDTHS if width <= most}
-    squares[d] = squared_distances(u)
-    return {w: np.sqrt(each.clip(0), dtype=np.float64) / frame.scale for w, each in squares.items()}
+    bounds = {w: squared_distances(p[:, :w], q[:, :w]) for w in WIDTHS if w <= most}
+    return bounds | {d: squared_distances(u, v)}
+
+
+def _squared(frame: Frame, lengths: np.ndarray | float) -> np.ndarray:
+    return np.square(np.minimum(lengths * frame.scale, 1e18), dtype=np.float32)
 
 
 def _projection(frame: Frame, width: int) -> Projection:

@@ -17,10 +17,9 @@ from codas_gpu.backends.cpu.micro import ROOM, Micro
 from codas_gpu.backends.cpu.search import neighbours
 from codas_gpu.disjoint_set import root, unite
 from codas_gpu.jit import inline, routine
-from codas_gpu.parameters import Rules
 
 LENGTH = 15
-JOINS, SCANS, EXACT = range(3)
+JOINS, SCANS, EXACT, CLUSTERS = range(4)
 
 
 class Watch(NamedTuple):
@@ -29,35 +28,27 @@ class Watch(NamedTuple):
     lists: np.ndarray  # each row: how many it watches, and then who
     near: np.ndarray  # room for the result of a scan
     joins: np.ndarray  # (sample, i, j) of this call
-    tally: np.ndarray  # JOINS, SCANS and their EXACT distances in this call
+    tally: np.ndarray  # JOINS, SCANS and EXACT distances in this call; the present CLUSTERS
 
 
-def margin_for(rules: Rules) -> float:
-    return rules.radius * min(1, rules.link) / 4
-
-
-def scan_reach(rules: Rules) -> float:
-    return rules.link * rules.radius + 2 * margin_for(rules)
-
-
-def build(rules: Rules, capacity: int, old: Watch | None = None) -> Watch:
-    """Room for `capacity` centres. Those not in `old` have no slack, and so scan when they move."""
+def build(micro: Micro, margin: float, old: Watch | None = None) -> Watch:
+    """As much room as `micro` has. Centres not in `old` have no slack, so scan when they move."""
+    capacity = len(micro.parents)
     slack, lists = np.zeros(capacity), np.zeros((capacity, 1 + LENGTH), np.int32)
     if old:
         slack[: len(old.slack)], lists[: len(old.lists)] = old.slack, old.lists
     joins = np.empty((capacity, 3), np.int64)  # each join leaves one set fewer
-    near = np.empty(capacity, np.int32)
-    return Watch(margin_for(rules), slack, lists, near, joins, np.zeros(3, np.int64))
+    core = micro.core()
+    tally = np.array([0, 0, 0, np.count_nonzero(micro.parents[core] == core)])
+    return Watch(margin, slack, lists, np.empty(capacity, np.int32), joins, tally)
 
 
 @inline
-def join(
-    watch: Watch, index: Any, micro: Micro, size: int, sample: int, i: int, step: float
-) -> None:
-    """Join `i` to all in reach, after it moved by `step`; that is inf if it has just turned core."""
+def join(watch: Watch, index: Any, micro: Micro, sample: int, i: int, step: float) -> None:
+    """Join `i` to all in reach, after it moved by `step`: inf if it has just turned core."""
     watch.slack[i] -= step
     if watch.slack[i] < 0:
-        _scan(watch, index, micro, size, sample, i)
+        _scan(watch, index, micro, sample, i)
         return
     watched = watch.lists[i]
     for at in range(watched[0], 0, -1):
@@ -79,22 +70,28 @@ def _test(watch: Watch, micro: Micro, sample: int, i: int, j: int) -> float:
     record = watch.joins[watch.tally[JOINS]]
     record[0], record[1], record[2] = sample, i, j
     watch.tally[JOINS] += 1
+    watch.tally[CLUSTERS] -= 1
     return np.inf
 
 
 @routine
-def _scan(watch: Watch, index: Any, micro: Micro, size: int, sample: int, i: int) -> None:
+def _scan(watch: Watch, index: Any, micro: Micro, sample: int, i: int) -> None:
     watch.tally[SCANS] += 1
     watch.slack[i], watch.lists[i, 0] = watch.margin, 0
     reach = np.sqrt(micro.squared_reach) + watch.margin
     # The other centre stays within a margin of where the index has it, until it scans itself.
-    for at in range(neighbours(index, micro, size, i, (reach + watch.margin) * ROOM, watch.near)):
-        j = np.int64(watch.near[at])
-        if micro.parents[j] >= 0:
+    count = neighbours(index, micro, i, (reach + watch.margin) * ROOM, watch.near)
+    top = root(micro.parents, i)
+    for at in range(count):
+        j = np.int64(np.uint32(watch.near[at]))
+        if (micro.parents[j] >= 0) & (micro.parents[j] != top):
+            if watch.tally[CLUSTERS] == 1:
+                break
             close = (reach + watch.slack[j]) * ROOM
             if _test(watch, micro, sample, i, j) < close * close:
                 _add(watch.lists, watch.slack, i, j)
                 _add(watch.lists, watch.slack, j, i)
+            top = root(micro.parents, i)
 
 
 @routine
