@@ -1,0 +1,58 @@
+"""Stands in for the part of CuPy that the backend may use. Anything else is an AttributeError."""
+
+from types import SimpleNamespace
+
+from tests.emulator import cublas, machine
+from tests.emulator.kernels import RawModule
+from tests.emulator.memory import (
+    alloc_pinned_memory,
+    asarray,
+    ascontiguousarray,
+    copyto,
+    empty,
+    from_dlpack,
+    ndarray,
+    take,
+)
+
+__all__ = [
+    "RawModule",
+    "asarray",
+    "ascontiguousarray",
+    "copyto",
+    "cuda",
+    "empty",
+    "from_dlpack",
+    "get_default_memory_pool",
+    "ndarray",
+    "take",
+]
+
+
+class CUDARuntimeError(RuntimeError):
+    def __init__(self, status):
+        super().__init__(f"cudaError {status}")
+        self.status = status
+
+
+def get_default_memory_pool():
+    return SimpleNamespace(free_bytes=lambda: 0)
+
+
+cuda = SimpleNamespace(
+    Device=machine.Device,
+    Stream=machine.Stream,
+    alloc_pinned_memory=alloc_pinned_memory,
+    cublas=cublas,
+    get_cublas_handle=cublas.get_cublas_handle,
+    get_current_stream=machine.get_current_stream,
+    runtime=SimpleNamespace(
+        CUDA_R_16F=cublas.CUDA_R_16F,
+        CUDA_R_32F=cublas.CUDA_R_32F,
+        CUDARuntimeError=CUDARuntimeError,
+        driverGetVersion=lambda: 13000,
+        getDevice=lambda: machine.Device.current,
+        getDeviceCount=lambda: 2,
+        memGetInfo=lambda: (machine.free_bytes(), machine.settings.memory),
+    ),
+)
