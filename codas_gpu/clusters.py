@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from codas_gpu.disjoint_set import root, unite
 from codas_gpu.jit import inline, kernel
@@ -47,7 +48,7 @@ class Clusters(NamedTuple):
 
 @inline
 def id_of(clusters: Clusters, i: int) -> int:
-    return -1 if i < 0 else clusters.ids[root(clusters.parents, np.int64(i))]
+    return -1 if i < 0 else clusters.ids[root(clusters.parents, int64(i))]
 
 
 @kernel
@@ -67,7 +68,7 @@ def label(
         if not core[sample]:
             labels[sample] = -1
             continue
-        top = root(parents, np.int64(micro[sample]))
+        top = root(parents, int64(micro[sample]))
         while at < len(joins) and joins[at, 0] == sample:
             other = root(parents, joins[at, 2])
             ours, theirs = ids[top], ids[other]

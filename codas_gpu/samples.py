@@ -45,7 +45,7 @@ def as_samples(rows: Any) -> Samples:
     dtype = np.float32 if np.can_cast(rows.dtype, np.float32) else np.float64
     if on_device(rows):
         return device_arrays().contiguous(rows, dtype)
-    return frozen(np.require(rows, dtype, "CA"))
+    return frozen(np.require(rows, dtype, ["C", "A"]))
 
 
 def to_host(rows: Any, chosen: np.ndarray | None = None) -> np.ndarray:

@@ -7,7 +7,7 @@ runs the same kernels on the same arrays in about 1 µs, for as long as nothing 
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from numba import typeof
+from numba import int64, typeof
 
 from codas_gpu.backends.cpu.backend import Loan
 from codas_gpu.backends.cpu.commit import commit, predict
@@ -64,7 +64,7 @@ def _step(
         predict(micro, index, lists, row, micro.r_squared * ROOM, taker, ratio)
         return id_of(clusters, taker[0])
     watch.tally[JOINS] = 0
-    unweighted, first = labels[:0], np.int64(0)
+    unweighted, first = labels[:0], int64(0)
     if clusters.tally[SEEN] >= until or not commit(
         micro, most, index, lists, core_index, watch, row, unweighted, first, taker, core
     ):

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numba import int64
 
 from codas_gpu.backends.cpu import core_screen, grid
 from codas_gpu.backends.cpu.directions import middle
@@ -43,7 +44,7 @@ def _connect(index: Any, micro: Micro, together: np.ndarray, near: np.ndarray) -
     for i in range(size):
         reach = np.sqrt(micro.squared_reach * (2 if together[i] >= 0 else 1)) * ROOM
         for at in range(neighbours(index, micro, i, reach, near)):
-            j = np.int64(near[at])
+            j = int64(near[at])
             if j < i and root(parents, i) != root(parents, j):
                 allowance = 2 if together[i] == together[j] >= 0 else 1
                 if distance(micro.centres[i], micro.centres[j]) < allowance * micro.squared_reach:

@@ -12,6 +12,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64, uint32, uint64
 
 from codas_gpu.backends.cpu.distance import narrow_distance
 from codas_gpu.backends.cpu.micro import Micro
@@ -84,13 +85,13 @@ def _key(grid: Grid, x: np.ndarray) -> int:
     key = 0
     for axis in range(MOST_FEATURES):  # a constant count, so that the loop unrolls
         if axis < len(x):
-            key += np.int64(np.floor(_position(grid, x, axis))) * grid.multipliers[axis]
+            key += int64(np.floor(_position(grid, x, axis))) * grid.multipliers[axis]
     return key
 
 
 @inline
 def _bucket(grid: Grid, key: int) -> np.uint64:
-    return np.uint64(key) >> np.uint64(grid.shift)
+    return uint64(key) >> uint64(grid.shift)
 
 
 @routine
@@ -151,7 +152,7 @@ def nearest(
     index: Any, lists: Any, micro: Micro, samples: Any, row: int, cutoff: float, core_only: bool
 ) -> tuple[int, float]:
     if micro.size[0] > _CACHED and row + 8 < len(samples):
-        prefetch(index.buckets, 3 * np.int64(_bucket(index, _key(index, samples[row + 8]))))
+        prefetch(index.buckets, 3 * int64(_bucket(index, _key(index, samples[row + 8]))))
         soon = index.buckets[_bucket(index, _key(index, samples[row + 4]))]
         prefetch(index.pool, soon[START])
         prefetch(index.pool, soon[START] + soon[COUNT])
@@ -159,29 +160,29 @@ def nearest(
     bucket = index.buckets[_bucket(index, _key(index, x))]
     best, least = -1, cutoff
     for at in range(bucket[START], bucket[START] + bucket[COUNT]):
-        j = np.uint32(index.pool[np.uint64(at)])
+        j = uint32(index.pool[uint64(at)])
         D = narrow_distance(x, micro.centres[j])
         closer = (least > D) & (not core_only or micro.parents[j] >= 0)  # ties stay with the oldest
-        best = np.int64(j) if closer else best
+        best = int64(j) if closer else best
         least = D if closer else least
     return best, least
 
 
 @routine
 def _span(grid: Grid, centre: np.ndarray, axis: int, reach: float) -> tuple[int, int]:
-    """Every third cell along an axis, whose buckets cover `reach`: the first's key, and how many."""
+    """Every third cell along an axis, to cover `reach`: the key of the first, and how many."""
     if axis >= len(centre):
         return 0, 1
     position = _position(grid, centre, axis)
     cells = min(reach * grid.cells_per_unit + _ROUNDING, 2 * _FARTHEST)
-    low, high = np.int64(np.floor(position - cells)), np.int64(np.floor(position + cells))
+    low, high = int64(np.floor(position - cells)), int64(np.floor(position + cells))
     return (low + 1) * grid.multipliers[axis], (high - low) // 3 + 1
 
 
 def neighbours(index: Any, micro: Micro, i: int, reach: float, out: np.ndarray) -> int:
-    a, across = _span(index, micro.centres[i], np.int64(0), reach)
-    b, down = _span(index, micro.centres[i], np.int64(1), reach)
-    c, deep = _span(index, micro.centres[i], np.int64(2), reach)
+    a, across = _span(index, micro.centres[i], int64(0), reach)
+    b, down = _span(index, micro.centres[i], int64(1), reach)
+    c, deep = _span(index, micro.centres[i], int64(2), reach)
     size, steps = micro.size[0], index.multipliers
     if np.float64(across) * down * deep <= size:
         count = 0
@@ -192,7 +193,7 @@ def neighbours(index: Any, micro: Micro, i: int, reach: float, out: np.ndarray) 
                     bucket = index.buckets[_bucket(index, key)]
                     start, length = bucket[START], min(bucket[COUNT], len(out) - count)
                     for at in range(length):
-                        out[np.uint64(count + at)] = index.pool[np.uint64(start + at)]
+                        out[uint64(count + at)] = index.pool[uint64(start + at)]
                     count += length
         if count < len(out):
             return count

@@ -21,6 +21,7 @@ Points are stored in *panels* of 16, a coordinate to a vector, after one vector 
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64
 
 from codas_gpu.backends.cpu.micro import ROOM
 from codas_gpu.backends.cpu.simd import broadcast, load, multiply_add, repeat, store, tree_sum
@@ -185,7 +186,7 @@ def project(
         for row in range(count):
             _centred(projection, rows[first + row], work[row] if projected else out[first + row])
         for panel in range(len(projection.basis)):
-            tile = tile_products(work, np.int64(0), projection.basis, panel)
+            tile = tile_products(work, int64(0), projection.basis, panel)
             store_tile(out, first * projection.stride + panel * PANEL, projection.stride, tile)
         for row in range(count):
             point = out[first + row]

@@ -9,6 +9,7 @@ gets a *fresh* anchor in a small second set, which every sample sweeps for itsel
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64
 
 from codas_gpu.backends.cpu.distance import wide_distance
 from codas_gpu.backends.cpu.micro import Micro
@@ -110,7 +111,7 @@ def nearest(
     who[0], who[lowest] = who[lowest], who[0]
     bounds[0], bounds[lowest] = bounds[lowest], bounds[0]
     for at in range(count):
-        j = np.int64(who[at])
+        j = int64(who[at])
         survives = bounds[at] < limit(projection, length + index.travel[j])
         if survives and (not core_only or micro.parents[j] >= 0):
             lists.tally[EXACT] += 1

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from codas_gpu.backends.cpu.projection import (
     PANEL,
@@ -92,7 +93,7 @@ def _screen(
                     | below(tile[4], broadcast(bars, row + 4, PANEL))
                     | below(tile[5], broadcast(bars, row + 5, PANEL))
                 ):
-                    store_tile(spill, np.int64(0), np.int64(PANEL), tile)
+                    store_tile(spill, int64(0), int64(PANEL), tile)
                     _note(lists, bars, spill, row, panel)
 
 

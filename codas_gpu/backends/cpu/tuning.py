@@ -120,7 +120,7 @@ def _for_scans(frame: Frame, bounds: dict[int, np.ndarray], size: int, reach: fl
 
 
 def _bounds(frame: Frame, probes: np.ndarray, centres: np.ndarray) -> dict[int, np.ndarray]:
-    """About the screen's squared bounds from probes to centres, in its units, at each width."""
+    """Roughly, the screen's squared bounds from probes to centres, at each width."""
     d, most = frame.directions.shape
     u, v = placed(probes, frame.origin, frame.scale), placed(centres, frame.origin, frame.scale)
     directions = frame.directions.astype(np.float32)

@@ -11,6 +11,7 @@ A core centre that has not moved needs no test: any other that moved was tested 
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64, uint32
 
 from codas_gpu.backends.cpu.distance import distance
 from codas_gpu.backends.cpu.micro import ROOM, Micro
@@ -52,7 +53,7 @@ def join(watch: Watch, index: Any, micro: Micro, sample: int, i: int, step: floa
         return
     watched = watch.lists[i]
     for at in range(watched[0], 0, -1):
-        if _test(watch, micro, sample, i, np.int64(watched[at])) == np.inf:
+        if _test(watch, micro, sample, i, int64(watched[at])) == np.inf:
             watched[at] = watched[watched[0]]
             watched[0] -= 1
 
@@ -83,7 +84,7 @@ def _scan(watch: Watch, index: Any, micro: Micro, sample: int, i: int) -> None:
     count = neighbours(index, micro, i, (reach + watch.margin) * ROOM, watch.near)
     top = root(micro.parents, i)
     for at in range(count):
-        j = np.int64(np.uint32(watch.near[at]))
+        j = int64(uint32(watch.near[at]))
         if (micro.parents[j] >= 0) & (micro.parents[j] != top):
             if watch.tally[CLUSTERS] == 1:
                 break

@@ -1,0 +1,87 @@
+"""What the benchmarks share: their options, their streams and their tables."""
+
+import argparse
+import os
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from codas_gpu import CODAS, ParameterWarning, datasets
+from codas_gpu.benchmark.hardware import describe_host
+from codas_gpu.benchmark.jobs import feed
+from codas_gpu.benchmark.timing import Job
+
+
+class Stream(NamedTuple):
+    name: str
+    X: np.ndarray
+    y: np.ndarray | None
+    parameters: dict
+
+    def learned(self) -> CODAS:
+        """Through `partial_fit` in batches of 4,096, as the peers are fed."""
+        return feed(CODAS(**self.parameters, backend="cpu", compute_labels=False), self.X)
+
+    def job(self) -> Job:
+        return Job(self.learned, len(self.X))
+
+
+def run(description: str | None, parts: Sequence[Callable[[Path], None]]) -> None:
+    """Run the parts that the command line names, or all, on one thread."""
+    names = [part.__name__ for part in parts]
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
+    parser.add_argument(
+        "--data",
+        type=Path,
+        default=os.environ.get("CODAS_DATA", "data"),
+        help="the folder of third-party data (default: $CODAS_DATA); absent sets are left out",
+    )
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore", ParameterWarning)  # some streams are bad on purpose
+    with threadpool_limits(1):
+        print("; ".join(f"{key}: {value}" for key, value in describe_host().items()))
+        for part in parts:
+            if part.__name__ in arguments.only:
+                print(f"\n{part.__doc__}\n")
+                part(arguments.data)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print Markdown, each row as soon as it is measured."""
+    print("|", " | ".join(header), "|\n" + "|---" * len(header) + "|")
+    for row in rows:
+        print("|", " | ".join(map(str, row)), "|", flush=True)
+
+
+def rounded(value: float) -> str:
+    """To three significant digits."""
+    value = float(f"{value:.3g}")
+    return f"{value:,.0f}" if value >= 100 else f"{value:g}"
+
+
+def third_party(path: Path) -> list[np.lib.npyio.NpzFile]:
+    """The file's arrays, in a list that is empty where it is absent."""
+    if path.exists():
+        return [np.load(path)]
+    print(f"({path.name} is absent, and left out)")
+    return []
+
+
+def blobs(n_blobs: int, d: int, each: int = 200, **parameters: object) -> Stream:
+    X, y = datasets.blobs(each * n_blobs, d, n_blobs)
+    parameters["radius"] = datasets.blob_radius(d)
+    return Stream(f"{n_blobs:,} blobs, d = {d}", X, y, parameters)
+
+
+def uniform(n_micro: int, d: int, n_samples: int) -> Stream:
+    """A square or cube that about `n_micro` micro-clusters cover, all in one cluster."""
+    side = (n_micro * {2: 1.68, 3: 1.65}[d]) ** (1 / d)
+    X = np.random.default_rng(0).uniform(0, side, (n_samples, d))
+    return Stream(f"uniform, d = {d}", X, None, {"radius": 1.0})

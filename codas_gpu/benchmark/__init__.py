@@ -1,0 +1,1 @@
+"""What `codas-gpu bench` measures. The longer comparisons in bench/ use the same parts."""
