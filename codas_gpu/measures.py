@@ -15,8 +15,8 @@ def measures(
 ) -> dict[str, float]:
     """The paper's `accuracy`, `purity` and share `assigned`, then `ari` and `ami`.
 
-    Of the samples in clusters, accuracy is the share that is of its cluster's commonest class, and
-    purity is the mean of that share over the clusters. Both are 0 without a cluster. For the
+    Accuracy is the share of all samples that are in a cluster and of its commonest class. Purity
+    is that class's share of a cluster, averaged over the clusters, or 0 without any. For the
     adjusted Rand index and adjusted mutual information, the label −1 is a class of its own.
     With `counts`, each pair of a class and a label stands for that many samples.
     """
@@ -33,7 +33,7 @@ def measures(
     commonest, sizes = table.max(axis=0).toarray().ravel()[ids >= 0], clusters[ids >= 0]
     identical = len(cells) == len(classes) == len(clusters)  # the adjusted measures may be 0/0
     return {
-        "accuracy": float(commonest.sum() / sizes.sum()) if len(sizes) else 0.0,
+        "accuracy": float(commonest.sum() / clusters.sum()),
         "purity": float(np.mean(commonest / sizes)) if len(sizes) else 0.0,
         "assigned": float(sizes.sum() / clusters.sum()),
         "ari": 1.0 if identical else _adjusted_rand_index(cells, classes, clusters),

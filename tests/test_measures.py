@@ -9,7 +9,7 @@ def test_the_papers_measures_on_a_worked_example():
     truth = [0, 0, 0, 1, 1, 1, 1, 2]
     labels = [5, 5, 5, 5, 7, 7, -1, -1]
     result = measures(truth, labels)
-    assert (result["accuracy"], result["purity"], result["assigned"]) == (5 / 6, 7 / 8, 6 / 8)
+    assert (result["accuracy"], result["purity"], result["assigned"]) == (5 / 8, 7 / 8, 6 / 8)
 
 
 @pytest.mark.parametrize("n, classes", [(2, 2), (9, 3), (60, 50), (500, 7), (20_000, 3)])
