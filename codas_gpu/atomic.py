@@ -1,9 +1,11 @@
 """Replacing a file so that a crash or a full disk leaves the old one or the new one, whole."""
 
 import errno
+import glob
 import os
 import secrets
 import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,7 +25,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     target = Path(os.path.realpath(path))
     if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), os.fspath(path))
-    draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(8)}.tmp")
+    draft = target.with_name(f"{_draft_prefix(target)}{secrets.token_hex(8)}.tmp")
     try:
         with open(draft, "xb") as file:
             if target.exists():
@@ -39,6 +41,18 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             error.filename = os.fspath(path)  # the caller knows nothing of the draft
         raise
     _sync_folder(target.parent)
+
+
+def remove_drafts(path: str | os.PathLike[str]) -> None:
+    """Delete what killed writers of `path` left behind. No writer of it may be running."""
+    target = Path(os.path.realpath(path))
+    for draft in target.parent.glob(f"{glob.escape(_draft_prefix(target))}{'[0-9a-f]' * 16}.tmp"):
+        draft.unlink(missing_ok=True)
+
+
+def _draft_prefix(target: Path) -> str:
+    """Short enough for any file system, and different for long names that begin alike."""
+    return f".{target.name[:40]}.{zlib.crc32(os.fsencode(target.name)):08x}"
 
 
 def _sync_folder(folder: Path) -> None:

@@ -4,7 +4,7 @@ import stat
 
 import pytest
 
-from codas_gpu.atomic import replacing
+from codas_gpu.atomic import remove_drafts, replacing
 
 
 @pytest.fixture
@@ -69,6 +69,13 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
         write(pipe)
         assert reader.read() == b"new"
     assert pipe.is_fifo()
+
+
+def test_only_a_files_own_drafts_are_removed(tmp_path):
+    ours, theirs = (tmp_path / ("[labels]" * 9 + ending) for ending in "ab")
+    with replacing(theirs), pytest.raises(FileNotFoundError), replacing(ours):
+        remove_drafts(ours)
+    assert list(tmp_path.iterdir()) == [theirs]
 
 
 def test_the_longest_name_can_be_written(tmp_path):
