@@ -1,0 +1,103 @@
+import pickle
+from collections import defaultdict
+from decimal import Decimal
+
+import numpy as np
+import pytest
+from river import checks, compose, preprocessing
+
+import codas_gpu
+from codas_gpu import datasets
+from codas_gpu.calibration import STREAM_HEAD
+from codas_gpu.measures import measures
+from codas_gpu.river import CODAS
+from tests.models import assert_same_model
+
+pytestmark = pytest.mark.filterwarnings("ignore::codas_gpu.ParameterWarning")
+
+
+def as_dicts(X):
+    """Rows with the keys a, b, c and so on, each time in another order."""
+    rng = np.random.default_rng(0)
+    return [{chr(97 + j): row[j] for j in rng.permutation(len(row))} for row in X.tolist()]
+
+
+def learned(model, samples):
+    for x in samples:
+        model.learn_one(x)
+    return model
+
+
+def test_rivers_checks():
+    checks.check_estimator(CODAS())
+    checks.check_estimator(CODAS(radius=1.0))
+
+
+@pytest.mark.parametrize("n_features", [2, 5])
+@pytest.mark.parametrize("more", [{}, {"half_life": 150}, {"alpha": 0.5}, {"scale": "unit"}])
+def test_every_prediction_is_the_references(n_features, more):
+    X = datasets.spiral(400, n_features)[0]
+    parameters = {"radius": 0.1 if "scale" in more else 1.2, "min_samples": 2} | more
+    model, reference = CODAS(**parameters), codas_gpu.CODAS(**parameters, backend="reference")
+    for row, x in zip(X, as_dicts(X), strict=True):
+        model.learn_one(x)
+        label = model.predict_one(x)
+        assert type(label) is int and label == reference.partial_fit(row[None]).labels_[0]
+    assert_same_model(model, reference)
+    assert model.n_clusters == reference.n_clusters_ > 0
+    assert [model.resolve(old) for old in range(60)] == reference.resolve(range(60)).tolist()
+
+
+def test_without_a_radius_the_first_rows_are_held_and_then_learned():
+    X = datasets.gaussian(2 * STREAM_HEAD + 100)[0]
+    samples = as_dicts(X)
+    model = learned(CODAS(), samples[: STREAM_HEAD - 1])
+    assert (model.predict_one(samples[0]), model.n_clusters, model.resolve(0)) == (-1, 0, -1)
+    model = learned(pickle.loads(pickle.dumps(model)), samples[STREAM_HEAD - 1 :])
+    expected = codas_gpu.CODAS().partial_fit(X[:STREAM_HEAD]).partial_fit(X[STREAM_HEAD:])
+    assert_same_model(model, expected)
+    assert [model.predict_one(x) for x in samples[:50]] == expected.predict(X[:50]).tolist()
+
+
+def test_in_a_pipeline():
+    X, y = datasets.gaussian(1500)
+    samples = [x | {"note": "text"} for x in as_dicts(X * [1, 1000])]
+    pipeline = compose.Discard("note") | preprocessing.StandardScaler() | CODAS(0.2, 15)
+    learned(pipeline, samples)
+    labels = [pipeline.predict_one(x) for x in samples]
+    assert measures(y, labels)["ari"] > 0.7
+
+
+@pytest.mark.parametrize("radius", [None, 1.0])
+@pytest.mark.parametrize(
+    "x, message",
+    [
+        ({"a": 1.0}, "'b' is missing"),
+        ({"a": 1.0, "b": 1.0, 7: 1.0}, "7 is new"),
+        (defaultdict(float, a=1.0, B=1.0), "'b' is missing, 'B' is new"),
+        ({"a": 1.0, "b": None}, "'b' is None"),
+        ({"a": 1.0, "b": "2"}, "'b' is '2'"),
+        ({"a": float("nan"), "b": 1.0}, "'a' is nan"),
+        ({"a": 1e101, "b": 1.0}, "'a' is 1e"),
+    ],
+)
+def test_a_bad_sample_is_named_and_changes_nothing(radius, x, message):
+    model = learned(CODAS(radius), [{"a": 0.0, "b": 0.0}])
+    before = pickle.dumps(model)
+    for method in model.learn_one, model.predict_one:
+        with pytest.raises(ValueError, match=message):
+            method(x)
+    assert pickle.dumps(model) == before
+
+
+def test_a_bad_first_sample_does_not_fix_the_keys():
+    model = CODAS(1.0, 1)
+    for x in {}, {"text": "no"}:
+        with pytest.raises(ValueError, match="feature"):
+            model.learn_one(x)
+    assert learned(model, [{"a": 0.0}]).predict_one({"a": 0.5}) == 0
+
+
+def test_keys_and_numbers_may_be_of_any_kind():
+    model = learned(CODAS(0.1, 1), [{0: True, "a": Decimal("2.5"), (1, 2): np.float32(3)}])
+    assert model.predict_one({(1, 2): 3, "a": 2.5, 0: np.True_}) == 0
