@@ -60,8 +60,8 @@ def rates(workers: int, options: argparse.Namespace) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--partitions", type=int, default=16)
-    parser.add_argument("--rows", type=int, default=250_000, help="in each partition")
+    parser.add_argument("--partitions", type=int, default=8)
+    parser.add_argument("--rows", type=int, default=200_000, help="in each partition")
     parser.add_argument("--features", type=int, default=128)
     parser.add_argument("--blobs", type=int, default=1000)
     options = parser.parse_args()

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from functools import partial
 
 import joblib
 import numpy as np
@@ -67,7 +68,9 @@ def unaligned(rows):
 
 
 INPUTS = {
-    **{dtype: lambda dtype=dtype: X.astype(dtype) for dtype in "u1 i2 i8 f2 f4 >f8 g O".split()},
+    **{
+        dtype: partial(X.astype, dtype) for dtype in ("u1", "i2", "i8", "f2", "f4", ">f8", "g", "O")
+    },
     "list": X.tolist,
     "read-only": lambda: read_only(X),
     "unaligned": lambda: unaligned(X),
