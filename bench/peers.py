@@ -54,7 +54,7 @@ def streams(data: Path) -> Iterator[Stream]:
 
 
 def birch_threshold(stream: Stream, n_micro: int) -> float:
-    """The threshold at which Birch holds as many subclusters as CODAS does, on evenly spaced rows."""
+    """The threshold at which Birch holds as many centres as CODAS, on evenly spaced rows."""
     X = stream.X[:: -(-len(stream.X) // max(10_000, 2 * n_micro))]
     aim = len(CODAS(**stream.parameters, backend="cpu").fit(X).micro_counts_)
     low, high = 0.1 * stream.parameters["radius"], 1.2 * stream.parameters["radius"]

@@ -48,11 +48,15 @@ def mixed(n_samples: int = 2300, seed: int = 0) -> Dataset:
 
 
 def blobs(
-    n_samples: int = 20_000, n_features: int = 128, n_blobs: int = 100, seed: int = 0
+    n_samples: int = 20_000,
+    n_features: int = 128,
+    n_blobs: int = 100,
+    seed: int = 0,
+    spread: float = 1,
 ) -> Dataset:
-    """float32 blobs of equal size: centres from N(0, 1), and noise of deviation 0.1."""
+    """float32 blobs of equal size: normal centres of deviation `spread`, and noise of 0.1."""
     rng = np.random.default_rng(seed)
-    centres = rng.standard_normal((n_blobs, n_features), np.float32)
+    centres = rng.standard_normal((n_blobs, n_features), np.float32) * np.float32(spread)
     y = rng.permutation(n_samples) % n_blobs
     X = rng.standard_normal((n_samples, n_features), np.float32)
     X *= np.float32(0.1)

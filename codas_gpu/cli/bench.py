@@ -74,8 +74,11 @@ def _stream(arguments: Namespace) -> tuple[str, np.ndarray, Parameters]:
         d, n_blobs = arguments.features or FEATURES, arguments.micro_clusters or MICRO_CLUSTERS
         if n_samples < n_blobs:
             raise ValueError(f"{n_blobs:,} --micro-clusters need at least as many --samples.")
-        name, X = f"{n_blobs:,} blobs", datasets.blobs(n_samples, d, n_blobs, apart=True)[0]
-        parameters = replace(parameters, radius=parameters.radius or datasets.blob_radius(d))
+        # In few dimensions, blobs need more room and a larger radius to be a micro-cluster each.
+        spread = max(1, 3 * n_blobs ** (1 / d) / d**0.5)
+        radius = max(datasets.blob_radius(d), 0.1 * (d**0.5 + 4))
+        name, X = f"{n_blobs:,} blobs", datasets.blobs(n_samples, d, n_blobs, spread=spread)[0]
+        parameters = replace(parameters, radius=parameters.radius or radius)
     rules = Model.start(parameters, X, "cpu", whole=True).rules
     return name, X, Parameters(rules.radius, rules.min_samples, rules.link)
 

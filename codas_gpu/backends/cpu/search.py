@@ -21,8 +21,8 @@ def _either(on_grid: Callable[..., Any], on_screen: Callable[..., Any]) -> Calla
     return choose
 
 
-# nearest(index, lists, micro, samples, row, cutoff, core_only): step 1. The micro-cluster with the least
-# D below `cutoff`, ties to the oldest, and that D; or -1. A grid's cutoff is at most r·r·ROOM.
+# nearest(index, lists, micro, samples, row, cutoff, core_only): step 1. The micro-cluster with the
+# least D below `cutoff`, ties to the oldest, and that D; or -1. On a grid, cutoff ≤ r·r·ROOM.
 nearest = _either(grid.nearest, screen.nearest)
 
 # track(index, micro, i, step): centre `i` has moved by `step`, which is inf if it is new.

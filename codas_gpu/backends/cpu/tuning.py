@@ -146,7 +146,7 @@ def _projection(frame: Frame, width: int) -> Projection:
 
 
 class Budget:
-    """Planning is due once the work since the last plan dwarfs its cost, or waste has matched it."""
+    """A plan is due once the work since the last dwarfs its cost, or waste has matched it."""
 
     def __init__(self, patience: float) -> None:
         self._patience, self._spent, self._wasted = patience, 0.0, 0.0
