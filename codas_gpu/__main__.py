@@ -1,0 +1,7 @@
+"""`python -m codas_gpu`."""
+
+import sys
+
+from codas_gpu.cli import main
+
+sys.exit(main())

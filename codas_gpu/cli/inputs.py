@@ -1,0 +1,25 @@
+"""From the options to the stream of rows."""
+
+from argparse import Namespace
+
+from codas_gpu.cli.startup import warm_up
+from codas_gpu.io import Features, Options, Stream
+from codas_gpu.io.lines import is_pipe
+from codas_gpu.model import Snapshot
+
+_WIDTHS = (2, 64)  # few features and many take different code
+
+
+def read_options(arguments: Namespace) -> Options:
+    options = Options(**{name: getattr(arguments, name) for name in Options._fields})
+    return options._replace(decimal={"point": ".", "comma": ","}.get(arguments.decimal))
+
+
+def open_stream(arguments: Namespace, snapshot: Snapshot | None) -> Stream:
+    """The inputs, with the features of the model if there is one."""
+    like = snapshot and Features(
+        snapshot.state.centres.shape[1], snapshot.feature_names, f"the model {arguments.model}"
+    )
+    if any(map(is_pipe, arguments.inputs)):
+        warm_up([like.count] if like else _WIDTHS, arguments.backend)
+    return Stream(arguments.inputs, read_options(arguments), like)

@@ -1,0 +1,163 @@
+"""The commands and their options. Nothing here is slow to import, so that `--help` is quick."""
+
+import argparse
+from collections.abc import Callable
+
+from codas_gpu.parameters import BACKENDS, SCALES
+
+DATASETS = ("gaussian", "spiral", "mixed", "blobs")
+_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
+_TABLES = ".csv, .tsv, .parquet or .npy"
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(parser.prog, version("codas-gpu"))
+        parser.exit()
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="codas-gpu", description="Cluster files and live streams into arbitrary shapes."
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    adders: list[tuple[str, Callable[[argparse.ArgumentParser], None], str]] = [
+        ("cluster", _cluster, "learn the clusters of files or a pipe, and label each row"),
+        ("predict", _predict, "label rows with a saved model, without changing it"),
+        ("recluster", _recluster, "rebuild a saved model's clusters, without the data"),
+        ("resolve", _resolve, "bring arrival labels up to date"),
+        ("info", _info, "describe a model, or the backends that work here"),
+        ("dataset", _dataset, "write a seeded data set"),
+    ]
+    for name, add, text in adders:
+        add(commands.add_parser(name, help=text, description=f"{text.capitalize()}."))
+    return parser
+
+
+def add_input_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group(
+        "reading",
+        "COLUMNS are names, positions from 1, or ranges such as 2-9, with commas between.",
+    ).add_argument
+    add("--columns", action="append", default=[], help="the features (default: all numeric ones)")
+    add("--exclude", action="append", default=[], metavar="COLUMNS", help="not these")
+    add("--truth", metavar="COLUMN", help="true classes, to measure the labels against")
+    add("--skip-invalid", action="store_true", help="label faulty rows -1 instead of stopping")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether columns have names")
+    add("--delimiter", type=_delimiter, help="a character, tab or space (default: detected)")
+    add("--decimal", choices=("point", "comma"), help="the decimal mark (default: detected)")
+    add("--encoding", type=_encoding, help="of text input (default: UTF-8)")
+
+
+def _cluster(parser: argparse.ArgumentParser) -> None:
+    _add_inputs(parser)
+    add = parser.add_argument_group("parameters", "None is needed.").add_argument
+    add("--radius", type=float, metavar="R", help="of a micro-cluster (default: calibrated)")
+    _add_joining(add, " (default: {} with --radius, otherwise calibrated)")
+    add("--alpha", type=float, metavar="A", help="below 1, each radius adapts (default: 1)")
+    add("--half-life", type=_count, metavar="N", help="halve the counts every N samples, to forget")
+    add("--scale", choices=SCALES, help="scale rows to length 1, or standardise the columns")
+    add("--max-micro-clusters", type=_count, metavar="N", help="stop beyond N (default: 1000000)")
+    _add_backend(add)
+    add_input_options(parser)
+    add = _add_results(parser)
+    add(
+        "--labels",
+        choices=("final", "arrival"),
+        help="each row's cluster at the end, or as it arrived (default: final; arrival for a pipe)",
+    )
+    add = parser.add_argument_group("the model").add_argument
+    add("--model", metavar="FILE", help="save the model and its checkpoints here")
+    add("--resume", action="store_true", help="continue that model, if it exists")
+    add("--checkpoint-every", type=_count, metavar="N", help="save it every N samples")
+
+
+def _predict(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL")
+    _add_inputs(parser)
+    _add_backend(parser.add_argument)
+    add_input_options(parser)
+    add = _add_results(parser)
+    add("--score", action="store_true", help="add minus the distance to the nearest core, in radii")
+
+
+def _recluster(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL")
+    _add_joining(parser.add_argument, " (default: the model's)")
+    parser.add_argument("-o", "--output", metavar="FILE", help="a new file (default: change MODEL)")
+    _add_backend(parser.add_argument)
+
+
+def _resolve(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL")
+    parser.add_argument("labels", metavar="LABELS", help="an output of `cluster`, or -")
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", default="-", help=f"{_TABLES} (default: standard output)"
+    )
+
+
+def _info(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", nargs="?")
+
+
+def _dataset(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("name", choices=DATASETS)
+    add("file", metavar="FILE", help=f"{_TABLES}, or - for standard output")
+    add("--samples", type=_count, metavar="N", help="the number of rows")
+    add("--features", type=_count, metavar="D", help="of the spiral (default: 2) or blobs (128)")
+    add("--blobs", type=_count, metavar="K", help="the number of blobs (default: 100)")
+    add("--seed", type=int, default=0, help="(default: 0)")
+    add("--truth", action="store_true", help="add a last column, `class`, with -1 for noise")
+
+
+def _add_inputs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "inputs",
+        metavar="INPUT",
+        nargs="+",
+        help="CSV, TSV or JSON Lines (also gzipped), Parquet, .npy, or - for standard input",
+    )
+
+
+def _add_joining(add: Callable[..., object], default: str) -> None:
+    core = "the count that makes a micro-cluster core" + default.format(5)
+    add("--min-samples", type=_count, metavar="M", help=core)
+    add("--link", type=float, metavar="L", help="cores join within L radii" + default.format(1.5))
+
+
+def _add_backend(add: Callable[..., object]) -> None:
+    add("--backend", choices=BACKENDS, default="auto", help="all give the same result")
+
+
+def _add_results(parser: argparse.ArgumentParser) -> Callable[..., object]:
+    add = parser.add_argument_group("results").add_argument
+    add("-o", "--output", metavar="FILE", help=f"the labels: {_TABLES} (default: standard output)")
+    add("--plot", metavar="FILE", help="a picture: .png, .svg or .pdf")
+    add("--json", metavar="FILE", help="the summary, as JSON")
+    add("-q", "--quiet", action="store_true", help="show no progress and no summary")
+    return add
+
+
+def _count(text: str) -> int:
+    if not text.replace("_", "").isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def _delimiter(text: str) -> str:
+    text = _DELIMITERS.get(text, text)
+    if len(text) != 1 or not text.isascii() or text.isalnum() or text in '"\r\n':
+        raise argparse.ArgumentTypeError(f"{text!r} is not tab, space or a punctuation mark")
+    return text
+
+
+def _encoding(text: str) -> str:
+    try:
+        "".encode(text)
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a known encoding") from None
+    return text
