@@ -5,6 +5,7 @@ from argparse import Namespace
 from typing import Any
 
 from codas_gpu import model_file
+from codas_gpu.atomic import remove_drafts
 from codas_gpu.calibration import STREAM_HEAD
 from codas_gpu.cli.checkpoint import Progress
 from codas_gpu.cli.console import say
@@ -70,6 +71,9 @@ def _saved(arguments: Namespace) -> tuple[Snapshot | None, Progress]:
         raise InputError("--resume and --checkpoint-every need --model FILE.")
     if path is not None and is_pipe(path):
         raise InputError(f"--model needs a file, and {path} is not one.")
+    if arguments.resume:  # a killed run may have left half of a file
+        for output in filter(None, (path, arguments.output, arguments.json, arguments.plot)):
+            remove_drafts(output)
     if path is None or not os.path.exists(path):
         return None, Progress()
     if not arguments.resume:

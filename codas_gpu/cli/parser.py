@@ -31,6 +31,7 @@ def build_parser() -> argparse.ArgumentParser:
         ("resolve", _resolve, "bring arrival labels up to date"),
         ("info", _info, "describe a model, or the backends that work here"),
         ("dataset", _dataset, "write a seeded data set"),
+        ("bench", _bench, "time the backends, and check that they agree"),
     ]
     for name, add, text in adders:
         add(commands.add_parser(name, help=text, description=f"{text.capitalize()}."))
@@ -112,6 +113,21 @@ def _dataset(parser: argparse.ArgumentParser) -> None:
     add("--blobs", type=_count, metavar="K", help="the number of blobs (default: 100)")
     add("--seed", type=int, default=0, help="(default: 0)")
     add("--truth", action="store_true", help="add a last column, `class`, with -1 for noise")
+
+
+def _bench(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("input", metavar="INPUT", nargs="?", help="your own file (default: generated blobs)")
+    add("--samples", type=_count, metavar="N", help="default: 200000; of a file, the first N")
+    add("--features", type=_count, metavar="D", help="of the blobs (default: 128)")
+    add("--micro-clusters", type=_count, metavar="K", help="the number of blobs (default: 1000)")
+    add("--radius", type=float, metavar="R", help="of a micro-cluster")
+    _add_joining(add, "")
+    add("--backends", nargs="+", choices=("cpu", "cuda"), help="default: all that work")
+    add("--repeats", type=_count, default=5, metavar="N", help="default: 5")
+    add("--json", metavar="FILE", help="the results, as JSON")
+    add("--plot", metavar="FILE", help="a chart of them")
+    add_input_options(parser)
 
 
 def _add_inputs(parser: argparse.ArgumentParser) -> None:

@@ -28,7 +28,7 @@ class Delimited:
         self.name, self.is_pipe = lines.name, lines.is_pipe
         self._lines, self._decimal = lines, options.decimal
         self._layout, self._offset, head = self._find_table(options)
-        delimiter, width, names, _, rows_above, titles = self._layout
+        delimiter, width, names, _, rows_above, numeric, titles = self._layout
         self.named = names is not None
         self.notes = [f"{self.name}: {titles} line(s) above the table passed over"] * bool(titles)
         self._keys = positions(width)
@@ -39,12 +39,13 @@ class Delimited:
             rb'(?:[^"]++|(?<=[^%b])"|"(?:[^"]++|"")*+"(?![^%b])|"(?:[^"\r\n]++|"")*+")*+'
             % (edge, edge)
         )
-        head = self._tidied(head[self._offset :])
-        table, _ = self._parse_as_text(head[: self._whole_rows(head)], rows_above + 1)
-        self.columns = [
-            Column(name, _kind(cells), pa.string())
-            for name, cells in zip(names or self._keys, table.columns, strict=True)
-        ]
+        self.columns = [Column(name, Kind.NUMBERS, pa.string()) for name in names or self._keys]
+        if doubtful := set(range(width)) - numeric:
+            head = self._tidied(head[self._offset :])
+            table, _ = self._parse_as_text(head[: self._whole_rows(head)], rows_above + 1)
+            for at in doubtful:
+                kind = Evidence().add(cell.as_py() for cell in table[at].unique()).kind
+                self.columns[at] = self.columns[at]._replace(kind=kind)
 
     def blocks(self, features: list[int], others: list[int]) -> Iterator[Block]:
         first, rest, skip = self._layout.rows_above + 1, b"", self._offset
@@ -211,13 +212,6 @@ def _first_lines(head: bytes) -> tuple[list[bytes], bool]:
         if count == MOST_LINES or (count >= 12 and size > HEAD_BYTES // 16):
             return lines, True
     return lines, len(head) > 2 * LONGEST_LINE
-
-
-def _kind(cells: pa.ChunkedArray) -> Kind:
-    with suppress(pa.ArrowInvalid):  # the common case, without a look at each cell in Python
-        if np.isfinite(cells.cast(pa.float64()).to_numpy()).any():
-            return Kind.NUMBERS
-    return Evidence().add(cell.as_py() for cell in cells.unique()).kind
 
 
 def _blank(table: pa.Table, rows: np.ndarray) -> np.ndarray:

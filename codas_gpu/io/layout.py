@@ -26,6 +26,7 @@ class Layout(NamedTuple):
     names: list[str] | None
     lines_above: int  # the first row of data, counting the header
     rows_above: int  # fewer, if a quoted cell there spans lines
+    numeric: set[int]  # the columns that have a number in every row so far
     titles: int  # those rows that are neither blank nor the header
 
 
@@ -115,7 +116,9 @@ class _Reading:
         if names is None and options.header is None and (names := self._commented_names(start)):
             titles -= 1
         line = self.rows[start].line if start < len(self.rows) else self.rows[-1].line + 1
-        return Layout(self.delimiter, len(names or self.data[0].cells), names, line, start, titles)
+        numeric = set.intersection(*(row.numbers for row in self.data))
+        width = len(names or self.data[0].cells)
+        return Layout(self.delimiter, width, names, line, start, numeric, titles)
 
     def _find_header(self) -> int | None:
         """The nearest row of names above the data, unless it is one of units below the names."""
