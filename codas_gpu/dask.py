@@ -60,12 +60,14 @@ def fit_sharded(estimator: "CODAS", X: Any) -> "CODAS":
 
 def predict(estimator: "CODAS", X: Any) -> Any:
     """Lazy labels, by the model as it is now: a Dask array, or a series for a data frame."""
-    snapshot = _constant(estimator._fitted.snapshot())
+    model = _constant(estimator._fitted.snapshot()), estimator.backend
+    if _is_frame(X):
+        estimator._rows(_numeric(X)._meta)
+        return _numeric(X).map_partitions(_predict_frame, *model, meta=("cluster", np.int64))
     rows = _as_array(X)
-    estimator._rows(_no_rows(X))
+    estimator._rows(np.empty((0, rows.shape[1])))
     meta = np.empty_like(rows._meta, np.int64, shape=0)  # device blocks get device labels
-    labels = rows.map_blocks(_predict, snapshot, estimator.backend, drop_axis=1, meta=meta)
-    return labels.to_dask_dataframe("cluster", X.index) if _is_frame(X) else labels
+    return rows.map_blocks(_predict, *model, drop_axis=1, meta=meta)
 
 
 def _start(estimator: "CODAS", X: Any) -> tuple[da.Array, Snapshot]:
@@ -106,26 +108,27 @@ def _refuse_none(n_rows: int) -> None:
 
 
 def _is_frame(X: Any) -> bool:
-    return hasattr(X, "to_dask_array")
+    return hasattr(X, "to_dask_array") and X.ndim == 2
+
+
+def _numeric(frame: Any) -> Any:
+    """The frame in floats, in which a missing one is NaN."""
+    for name, dtype in frame.dtypes.items():
+        if dtype.kind not in "biuf":
+            raise ValueError(f"column {name!r} holds {dtype}, not numbers")
+    plain = all(dtype in (np.float32, np.float64) for dtype in frame.dtypes)
+    return frame if plain else frame.astype(np.float64)
 
 
 def _as_array(X: Any) -> da.Array:
     """`X` as a Dask array in blocks of whole rows, one for each partition."""
-    if _is_frame(X) and X.ndim == 2:
-        for name, dtype in X.dtypes.items():
-            if dtype.kind not in "biuf":
-                raise ValueError(f"column {name!r} holds {dtype}, not numbers")
-        X = (X if X._meta.values.dtype.kind in "biuf" else X.astype(np.float64)).to_dask_array()
+    if _is_frame(X):
+        X = _numeric(X).to_dask_array()
     if not isinstance(X, da.Array):
         raise TypeError(f"X must be a Dask array or data frame, not {type(X).__name__}")
     if X.ndim != 2:
         raise ValueError(f"X must be a 2-D array of rows by features, not of shape {X.shape}")
     return X.rechunk({1: -1})
-
-
-def _no_rows(X: Any) -> Any:
-    """The columns of `X` alone, for the estimator to check."""
-    return X._meta if _is_frame(X) else np.empty((0, X.shape[1]))
 
 
 def _parts(rows: da.Array) -> list[Delayed]:
@@ -162,3 +165,8 @@ def _learn(snapshot: Snapshot, part: Any, index: int, backend: str) -> Snapshot:
 def _predict(part: Any, snapshot: Snapshot, backend: str, block_id: Any = None) -> Any:
     with _naming(block_id[0]):
         return Model(snapshot, backend, part).predict(part)
+
+
+def _predict_frame(part: Any, snapshot: Snapshot, backend: str, partition_info: Any = None) -> Any:
+    labels = _predict(part.values, snapshot, backend, [partition_info["number"]])
+    return part[[]].assign(cluster=labels)["cluster"]

@@ -134,9 +134,26 @@ def test_predictions_are_those_of_the_model_at_the_call():
     assert np.array_equal(labels.compute(), expected)
 
 
+def test_some_columns_of_parquet_files(tmp_path):
+    """Dask may join small files into fewer partitions, and differently for each set of columns."""
+    wide = FRAME.assign(**{f"other {at}": X[:, 0] + at for at in range(6)})
+    dd.from_pandas(wide.set_axis(wide.index * 3), npartitions=12).to_parquet(tmp_path)
+    lazy = dd.read_parquet(tmp_path)[["x", "y"]]
+    model, local = fit(CODAS(), lazy), CODAS().fit(FRAME)
+    assert_same_model(model, local)
+    expected = pd.Series(local.labels_, wide.index * 3, name="cluster")
+    pd.testing.assert_series_equal(predict(model, lazy).compute(), expected)
+    labelled = lazy.assign(cluster=predict(model, lazy)).compute()
+    pd.testing.assert_series_equal(labelled.cluster, expected)
+
+
 def test_nullable_columns_are_numbers():
     frame = FRAME.round().astype({"x": "Int64", "y": "float32"})
-    assert_same_model(fit(CODAS(1.5), dd.from_pandas(frame, npartitions=2)), CODAS(1.5).fit(frame))
+    lazy, local = dd.from_pandas(frame, npartitions=2), CODAS(1.5).fit(frame)
+    assert_same_model(fit(CODAS(1.5), lazy), local)
+    assert np.array_equal(predict(local, lazy).compute(), local.labels_)
+    with pytest.raises(ValueError, match=r"partition \d, row \d+, column 0 is NaN"):
+        predict(local, lazy.mask(lazy > 9)).compute()
 
 
 @pytest.mark.parametrize("radius", [None, 0.5])
