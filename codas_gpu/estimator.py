@@ -131,7 +131,7 @@ class CODAS(ClusterMixin, BaseEstimator):
         This removes `labels_`, which only the data can renew: use `predict`.
         """
         self._fitted.recluster(link, min_samples)
-        vars(self).pop("labels_", None)
+        self.__dict__.pop("labels_", None)
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -150,8 +150,8 @@ class CODAS(ClusterMixin, BaseEstimator):
     def _adopt(self, model: Model) -> Self:
         self._model, self._backend = model, self.backend
         self.n_features_in_ = model.n_features
-        vars(self).pop("labels_", None)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("labels_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if model.feature_names is not None:
             self.feature_names_in_ = np.array(model.feature_names, dtype=object)
         return self
@@ -187,7 +187,7 @@ class CODAS(ClusterMixin, BaseEstimator):
             self._model.parameters = replace(self._model.parameters, max_micro_clusters=new)
 
     def _label(self, rows: Any) -> Self:
-        vars(self).pop("labels_", None)
+        self.__dict__.pop("labels_", None)
         if self.compute_labels:
             self.labels_ = self._model.predict(rows)
         return self

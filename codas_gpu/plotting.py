@@ -60,7 +60,8 @@ def plot(
     matplotlib.axes.Axes
     """
     if not isinstance(model, Model):
-        model, X = model._fitted, None if X is None else model._rows(X)
+        fitted = model._fitted
+        return plot(fitted, None if X is None else model._rows(X), path=path, ax=ax)
     samples, labels = _chosen(model, np.empty((0, model.n_features)) if X is None else as_rows(X))
     ax = ax or _new_axes(shown=path is None)
     state = model.state()
@@ -130,7 +131,8 @@ def _draw_samples(ax: Axes, points: np.ndarray, labels: np.ndarray, state: State
     size = np.clip(30_000 / max(len(points), 1), 1.5, 12)
     for chosen in labels < 0, labels >= 0:
         colours = _colours(labels[chosen], state)
-        ax.scatter(*points[chosen].T, s=size, c=colours, linewidths=0, alpha=0.8, rasterized=True)
+        x, y = points[chosen].T
+        ax.scatter(x, y, s=size, c=colours, linewidths=0, alpha=0.8, rasterized=True)
 
 
 def _draw_micro_clusters(
@@ -160,11 +162,10 @@ def _draw_micro_clusters(
         ax.update_datalim(np.concatenate([points - radii[:, None], points + radii[:, None]]))
         ax.autoscale_view()
     else:
-        if len(basis) == 1:
-            points[:, 1] = counts
+        x, y = points[:, 0], counts if len(basis) == 1 else points[:, 1]
         faces[:, 3], edges[core] = np.where(core, 0.9, 0), to_rgba("white")
         sizes = 6 + 70 * np.sqrt(counts / counts.max(initial=1))
-        ax.scatter(*points.T, s=sizes, c=faces, edgecolors=edges, linewidths=0.5)
+        ax.scatter(x, y, s=sizes, c=faces, edgecolors=edges.tolist(), linewidths=0.5)
 
 
 def _describe(ax: Axes, model: Model, cropped: bool) -> None:

@@ -192,3 +192,11 @@ def test_labels_are_never_stale():
     assert not hasattr(fitted().recluster(link=0.5), "labels_")
     assert not hasattr(fitted().set_params(compute_labels=False).partial_fit(X[:9]), "labels_")
     assert np.array_equal(CODAS(radius=5, compute_labels=False).fit_predict(X), fitted().labels_)
+
+
+def test_device_labels_are_resolved_on_the_device(cupy):
+    model = CODAS(radius=5, backend="cpu")
+    arrival = model.partial_fit_predict(X)
+    current = model.resolve(cupy.asarray(arrival))
+    assert isinstance(current, cupy.ndarray)
+    assert np.array_equal(current.get(), model.resolve(arrival))

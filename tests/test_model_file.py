@@ -10,6 +10,7 @@ import pytest
 
 from codas_gpu import CODAS, ModelFileError, datasets, model_file
 from tests.models import assert_same_model
+from tests.streams import STREAMS
 
 pytestmark = pytest.mark.filterwarnings("ignore::codas_gpu.ParameterWarning")
 
@@ -46,6 +47,14 @@ def test_a_loaded_model_goes_on_as_the_original_does(parameters, backend, tmp_pa
     assert np.array_equal(loaded.partial_fit_predict(X[500:]), model.partial_fit_predict(X[500:]))
     assert np.array_equal(loaded.resolve(early), model.resolve(early))
     assert_same_model(loaded, model)
+
+
+@pytest.mark.parametrize("stream", STREAMS)
+def test_the_checks_refuse_no_real_model(stream, tmp_path):
+    rows, parameters = STREAMS[stream](400)
+    model = CODAS(**parameters, compute_labels=False).partial_fit(rows)
+    model.save(tmp_path / "model")
+    assert_same_model(CODAS.load(tmp_path / "model"), model)
 
 
 def test_reclustered_rules_are_kept(tmp_path):

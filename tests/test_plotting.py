@@ -92,3 +92,9 @@ def test_without_a_path_pyplot_can_show_the_figure():
 
     assert plot(CODAS(0.9).fit(X)).figure is pyplot.gcf()
     pyplot.close()
+
+
+def test_device_samples_are_drawn(cupy):
+    model = CODAS(0.9, backend="cpu").fit(X)
+    members = drawn(model, cupy.asarray(X))[2]
+    assert np.array_equal(members.get_offsets(), X[model.labels_ >= 0])
