@@ -1,75 +1,75 @@
-"""Times the Dask front on one worker and on two, each a process with one thread.
+"""The Dask front: its speed on worker processes of one thread each, and the quality of shards."""
 
-    python bench/dask_speed.py
-
-Workers make their own partitions of blobs before the clock starts. The best of three runs counts.
-"""
-
-import argparse
-import time
-from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 
 import dask.array as da
 import numpy as np
 from dask.delayed import delayed
 from distributed import Client, LocalCluster, wait
+from harness import rounded, run, table, third_party
+from sklearn.metrics import adjusted_rand_score
 
 from codas_gpu import CODAS, datasets
+from codas_gpu.benchmark.timing import Job, rates
 from codas_gpu.dask import fit, fit_sharded, predict
 
+PARTITIONS, ROWS, FEATURES, BLOBS = 8, 200_000, 128, 1000
+SHARDS, SHUFFLES = (2, 4, 8, 32), 20
 
-def partition(index: int, rows: int, features: int, blobs: int) -> np.ndarray:
-    centres = np.random.default_rng(0).standard_normal((blobs, features), np.float32)
+
+def partition(index: int) -> np.ndarray:
+    """More samples of the same blobs for each index."""
+    centres = np.random.default_rng(0).standard_normal((BLOBS, FEATURES), np.float32)
     rng = np.random.default_rng([1, index])
-    X = np.float32(0.1) * rng.standard_normal((rows, features), np.float32)
-    X += centres[rng.integers(blobs, size=rows)]
+    X = np.float32(0.1) * rng.standard_normal((ROWS, FEATURES), np.float32)
+    X += centres[rng.integers(BLOBS, size=ROWS)]
     return X
 
 
-def seconds(job: Callable[[], object]) -> float:
-    times = []
-    for _ in range(3):
-        start = time.perf_counter()
-        job()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
-def rates(workers: int, options: argparse.Namespace) -> dict[str, float]:
-    """Samples per second of each job."""
-    shape = options.rows, options.features
-    model = CODAS(datasets.blob_radius(options.features), backend="cpu")
-    model.fit(partition(0, *shape, options.blobs))  # compiles for the workers too
-    parts = [
-        delayed(partition)(index, *shape, options.blobs) for index in range(options.partitions)
-    ]
-    with (
-        LocalCluster(
-            n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-        ) as cluster,
-        Client(cluster),
-    ):
-        X = da.concatenate([da.from_delayed(part, shape, np.float32) for part in parts]).persist()
-        wait(X)
-        return {
-            "fit": len(X) / seconds(lambda: fit(model, X)),
-            "fit_sharded": len(X) / seconds(lambda: fit_sharded(model, X)),
-            "predict": len(X) / seconds(lambda: predict(model, X).compute()),
+def rates_on(workers: int) -> dict[str, float]:
+    model = CODAS(datasets.blob_radius(FEATURES), backend="cpu")
+    loopback = {"host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=workers, threads_per_worker=1, **loopback) as local, Client(local):
+        parts = map(delayed(partition), range(PARTITIONS))
+        X = da.concatenate([da.from_delayed(p, (ROWS, FEATURES), np.float32) for p in parts])
+        wait(X := X.persist())
+        jobs = {
+            "fit": Job(partial(fit, model, X), len(X)),
+            "fit_sharded": Job(partial(fit_sharded, model, X), len(X)),
+            "predict": Job(lambda: predict(model, X).compute(), len(X)),
         }
+        return rates(jobs, repeats=3)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--partitions", type=int, default=8)
-    parser.add_argument("--rows", type=int, default=200_000, help="in each partition")
-    parser.add_argument("--features", type=int, default=128)
-    parser.add_argument("--blobs", type=int, default=1000)
-    options = parser.parse_args()
-    one, two = rates(1, options), rates(2, options)
-    print("| Job | One worker, samples/s | Two workers | Ratio |\n|---|---|---|---|")
-    for job in one:
-        print(f"| `{job}` | {one[job]:,.0f} | {two[job]:,.0f} | {two[job] / one[job]:.2f} |")
+def speed(_: Path) -> None:
+    """Samples per second on 1,000 blobs in d = 128: 8 partitions of 200,000, in workers' memory."""
+    one, two = rates_on(1), rates_on(2)
+    rows = ([job, *map(rounded, (one[job], two[job], two[job] / one[job]))] for job in one)
+    table(["Job", "One worker", "Two workers", "Ratio"], rows)
+
+
+def quality_row(name: str, X: np.ndarray, y: np.ndarray, model: CODAS) -> list[str]:
+    scores = np.empty((SHUFFLES, 1 + len(SHARDS)))
+    for seed in range(SHUFFLES):
+        rows = X[np.random.default_rng(seed).permutation(len(X))]
+        scores[seed, 0] = adjusted_rand_score(y, model.fit(rows).predict(X))
+        for column, shards in enumerate(SHARDS, 1):
+            fit_sharded(model, da.from_array(rows, chunks=(-(-len(X) // shards), -1)))
+            scores[seed, column] = adjusted_rand_score(y, model.predict(X))
+    return [name, *(f"{column.mean():.3f} ± {column.std():.2f}" for column in scores.T)]
+
+
+def quality(data: Path) -> None:
+    """Adjusted Rand index at the author's parameters: mean and deviation over 20 orders."""
+    sets = [("blobs", *datasets.blobs(8000, 32, 200), CODAS(datasets.blob_radius(32)))]
+    for name in "chainlink", "ds1", "ds2", "ds3", "gaussian", "spiral":
+        for file in third_party(data / "paper" / f"{name}.npz"):
+            model = CODAS(float(file["radius"]), int(file["min_samples"]))
+            sets.append((name, file["X"], file["y"], model))
+    header = ["Set", "Sequential", *(f"{shards} shards" for shards in SHARDS)]
+    table(header, (quality_row(*each) for each in sets))
 
 
 if __name__ == "__main__":
-    main()
+    run(__doc__, [speed, quality])

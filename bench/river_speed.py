@@ -1,52 +1,46 @@
-"""Times `learn_one` and `predict_one` on each 2-D sample against River's DBSTREAM, at one radius.
-
-    python bench/river_speed.py
+"""The River front against River's DBSTREAM, at one radius.
 
 DBSTREAM runs with its default fading, at which it keeps only a few recent micro-clusters, and with
-a fading slow enough to keep the shapes, as CODAS does. The first two
-columns are the best CPU time of three runs; the slow fading runs once.
+a fading slow enough to keep the shapes, as CODAS does.
 """
 
-import argparse
-import time
+from functools import partial
+from pathlib import Path
 
+from harness import rounded, run, table
 from river.base import Clusterer
 from river.cluster import DBSTREAM
 
 from codas_gpu import datasets
+from codas_gpu.benchmark.timing import Job, rates
 from codas_gpu.river import CODAS
 
-SETS = {"gaussian": 0.7, "spiral": 0.6, "mixed": 0.5}
+RADII = {"gaussian": 0.7, "spiral": 0.6, "mixed": 0.5}
+SAMPLES = 10_000
 
 
-def microseconds(model: Clusterer, samples: list[dict], runs: int = 3) -> float:
-    times = []
-    for _ in range(runs):
-        fresh, start = model.clone(), time.process_time()
-        for x in samples:
-            fresh.learn_one(x)
-            fresh.predict_one(x)
-        times.append(time.process_time() - start)
-    return 1e6 * min(times) / len(samples)
+def learn_and_predict(blank: Clusterer, samples: list[dict]) -> None:
+    model = blank.clone()
+    for x in samples:
+        model.learn_one(x)
+        model.predict_one(x)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples", type=int, default=10_000)
-    n_samples = parser.parse_args().samples
-    print("| Set | CODAS, µs a sample | DBSTREAM | Ratio | DBSTREAM, slow fading | Ratio |")
-    print("|---|---|---|---|---|---|")
-    for name, radius in SETS.items():
-        samples = [{"x": x, "y": y} for x, y in getattr(datasets, name)(n_samples)[0].tolist()]
-        ours = microseconds(CODAS(radius), samples)
-        default = microseconds(DBSTREAM(radius), samples)
-        slow = DBSTREAM(radius, fading_factor=1 / n_samples, cleanup_interval=n_samples // 10)
-        keeping = microseconds(slow, samples, runs=1)
-        print(
-            f"| {name} | {ours:.1f} | {default:.0f} | {default / ours:.1f} "
-            f"| {keeping:.0f} | {keeping / ours:.0f} |"
-        )
+def row(name: str, radius: float) -> list[str]:
+    samples = [{"x": x, "y": y} for x, y in getattr(datasets, name)(SAMPLES)[0].tolist()]
+    slow = DBSTREAM(radius, fading_factor=1 / SAMPLES, cleanup_interval=SAMPLES // 10)
+    models = enumerate([CODAS(radius), DBSTREAM(radius), slow])
+    jobs = {at: Job(partial(learn_and_predict, model, samples), SAMPLES) for at, model in models}
+    ours, *theirs = rates(jobs, seconds=10).values()
+    peers = (f"{rounded(rate)} ({rounded(ours / rate)}×)" for rate in theirs)
+    return [name, rounded(ours), *peers]
+
+
+def single_samples(_: Path) -> None:
+    """Samples per second of `learn_one` and then `predict_one`, in 2-D, and our lead."""
+    header = ["Set", "CODAS", "DBSTREAM", "DBSTREAM, slow fading"]
+    table(header, (row(name, radius) for name, radius in RADII.items()))
 
 
 if __name__ == "__main__":
-    main()
+    run(__doc__, [single_samples])
