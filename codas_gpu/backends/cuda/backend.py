@@ -1,5 +1,6 @@
 """The CUDA backend: cuts a call into batches that fit the device's memory."""
 
+import threading
 from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
@@ -36,6 +37,7 @@ class CudaBackend:
         self._committer = Committer(device, self._screen, self._tuning, self.work)
         self._feed = Feed(device)
         self._workspace = 0  # bytes for one batch; 0 until the free memory is measured
+        self._lock = threading.Lock()  # threads that predict at once would share the screen
 
     def __len__(self) -> int:
         return self._model.size
@@ -46,7 +48,7 @@ class CudaBackend:
             self._committer.pace.start_empty()
 
     def export(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        with self._device.working():
+        with self._lock, self._device.working():
             return self._model.export()
 
     def commit(self, samples: Samples, weights: np.ndarray | None, limit: int) -> Commit:
@@ -60,7 +62,7 @@ class CudaBackend:
 
     def _within_memory(self, job: Callable[[], T]) -> T:
         """Run a job that changes nothing if it fails, in ever smaller batches until it fits."""
-        with self._device.working():
+        with self._lock, self._device.working():
             if not self._workspace:
                 share = max(self._device.free_bytes() // 4, _LEAST_WORKSPACE)
                 self._workspace = min(share, self._tuning.workspace_bytes)

@@ -44,15 +44,15 @@ DEVICE Micro found(const Model& model, const Batch& batch, const Log& log, int t
 }
 
 // Writes c + (x − c)·w, and returns its squared distance from `snapshot`.
-DEVICE double move(double* __restrict__ out, const double* c, const double* x, double w,
-                   const double* snapshot, int features) {
+DEVICE double move(double* out, const double* c, const double* x, double w, const double* snapshot,
+                   int features) {
     double sum = 0;
-#pragma unroll 4
-    for (int at = lane(); at < features; at += LANES) {
-        const double moved = c[at] + (x[at] - c[at]) * w;
-        out[at] = moved;
-        sum += square(moved - snapshot[at]);
-    }
+    auto moved = [&](int at) {
+        const double value = c[at] + (x[at] - c[at]) * w;
+        sum += square(value - snapshot[at]);
+        return value;
+    };
+    for_each_coordinate(features, moved, [&](int at, double value) { out[at] = value; });
     return lane_sum(sum);
 }
 

@@ -50,5 +50,7 @@ class MicroClusters(Struct):
 
     def export(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         size, features = self.size, self.features
+        if not size:  # the arrays may be missing
+            return State.empty(features)[:3]
         centres = self["centres"][: size * features].get().reshape(size, features)
         return centres, self["counts"][:size].get(), self["spreads"][:size].get()

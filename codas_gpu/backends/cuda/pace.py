@@ -21,7 +21,7 @@ TUNING = Tuning()
 
 
 class Pace:
-    """Batches grow while few rounds settle them, and a stretch is walked where rounds do not pay."""
+    """Batches grow while few rounds settle them. Where rounds do not pay, a stretch is walked."""
 
     def __init__(self, tuning: Tuning) -> None:
         self._tuning = tuning
@@ -50,7 +50,7 @@ class Pace:
             self._rows = min(max(2 * done, tuning.least_rows), self._rows)
         elif rows == self._rows and rounds <= tuning.most_rounds // 3:
             self._rows = min(4 * rows, tuning.most_rows)
-        if done < rows and done < rounds * tuning.paying_rows:
+        if rounds == tuning.most_rounds and done < min(rows, rounds * tuning.paying_rows):
             self._owed_walk = self._next_walk
             self._next_walk = min(2 * self._next_walk, tuning.longest_walk)
         else:

@@ -49,18 +49,17 @@ DEVICE float narrow(float value, Half* out) {
     return normal ? __uint_as_float(bits) : 0.0f;
 }
 
-DEVICE void sketch(const Model& model, const Screen& screen, const double* point,
-                   Half* __restrict__ direction, float* unit, float* norm) {
+DEVICE void sketch(const Model& model, const Screen& screen, const double* point, Half* direction,
+                   float* unit, float* norm) {
     const double* origin = screen.origin;
     const double length = sqrt(distance(point, origin, model.features));
     const double radii = length / model.radius;
     const double factor = radii < 0x1p-30 ? 0 : DIRECTION_LENGTH / length;
     double sum = 0;
-#pragma unroll 4
-    for (int at = lane(); at < screen.width; at += LANES) {
-        const double offset = at < model.features ? point[at] - origin[at] : 0;
-        sum += square(narrow((float)(offset * factor), direction + at));
-    }
+    for_each_coordinate(
+        model.features, [&](int at) { return (point[at] - origin[at]) * factor; },
+        [&](int at, double value) { sum += square(narrow((float)value, direction + at)); });
+    for (int at = model.features + lane(); at < screen.width; at += LANES) direction[at] = 0;
     sum = lane_sum(sum);
     if (lane() == 0) {
         const float size = (float)(fmin(fmax(radii, 0x1p-30), 0x1p50) / DIRECTION_LENGTH);

@@ -38,7 +38,9 @@ def read(name: str) -> str:
 
 
 def program() -> str:
-    return "".join(f'#line 1 "{name}"\n{read(name)}' for name in FILES)
+    """All of the source. CuPy writes it out in the locale's encoding, so comments become ASCII."""
+    text = "".join(f'#line 1 "{name}"\n{read(name)}' for name in FILES)
+    return text.encode("ascii", "replace").decode()
 
 
 @cache

@@ -28,8 +28,9 @@ class Struct:
             target = self._targets[name]
             if member is not None and not (member.dtype == target and member.flags.c_contiguous):
                 raise TypeError(f"{name} must be a contiguous array of {target}")
-            self._arrays[name] = member
+            # In this order an interrupt leaves an array missing, which `reserve` makes good.
             self.value[name] = 0 if member is None else member.data.ptr
+            self._arrays[name] = member
 
     def reserve(self, size: int, *names: str, keep: int = 0) -> None:
         """Make each array hold at least `size` values, of which the first `keep` stay."""
@@ -38,12 +39,11 @@ class Struct:
             if old is not None and len(old) >= size:
                 continue
             if not keep:
-                old = None
-                self.set(**{name: None})  # so that both are never held at once
+                old = self._arrays[name] = None  # so that both are never held at once
             new = self._device.empty(size + size // 4 + 1, self._targets[name])
             if old is not None:
                 self._device.copy(new[:keep], old[:keep])
             self.set(**{name: new})
 
     def release(self) -> None:
-        self.set(**dict.fromkeys(self._arrays))
+        self._arrays.clear()

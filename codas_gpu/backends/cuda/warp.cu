@@ -35,11 +35,26 @@ DEVICE double distance(const double* a, const double* b, int features) {
     return lane_sum(sum);
 }
 
-// Here and elsewhere only the target is `__restrict__`. A source that was too could be read through
-// the read-only cache, which does not see what the same kernel wrote.
-DEVICE void copy_row(double* __restrict__ to, const double* from, int features) {
-#pragma unroll 4
-    for (int at = lane(); at < features; at += LANES) to[at] = from[at];
+// store(at, load(at)) for each coordinate, always in the same lane. The compiler moves no load
+// ahead of a store, so a few are written out ahead of them, and their latencies overlap.
+template <class Load, class Store>
+DEVICE void for_each_coordinate(int features, Load load, Store store) {
+    constexpr int FEW = 4;
+    int at = lane();
+    for (; at + (FEW - 1) * LANES < features; at += FEW * LANES) {
+        double values[FEW];
+#pragma unroll
+        for (int step = 0; step < FEW; step++) values[step] = load(at + step * LANES);
+#pragma unroll
+        for (int step = 0; step < FEW; step++) store(at + step * LANES, values[step]);
+    }
+#pragma unroll 1
+    for (; at < features; at += LANES) store(at, load(at));
+}
+
+DEVICE void copy_row(double* to, const double* from, int features) {
+    for_each_coordinate(
+        features, [&](int at) { return from[at]; }, [&](int at, double value) { to[at] = value; });
 }
 
 // The lanes test an index each, and then the whole warp visits those that survive. They test 32
