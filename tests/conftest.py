@@ -1,5 +1,6 @@
 """The `backend` fixture: one test body runs on every backend."""
 
+import re
 from typing import NamedTuple
 
 import pytest
@@ -36,7 +37,7 @@ def _on(gpu, tuning, rows, examples):
 @pytest.fixture(
     params=[
         pytest.param((Backend("cpu", rows=1500, examples=150), None), id="cpu"),
-        _on(EMULATED, SMALL, rows=240, examples=25),
+        _on(EMULATED, SMALL, rows=300, examples=30),
         _on(EMULATED, SMALL._replace(first_walk=ALWAYS), rows=100, examples=8),
         _on(ON_CARD, Tuning(first_walk=16), rows=4000, examples=150),
         _on(ON_CARD, Tuning(first_walk=ALWAYS), rows=1000, examples=30),
@@ -56,3 +57,14 @@ def cupy(request):
     """CuPy or its stand-in, with the CUDA backend on it, in small batches."""
     with request.param(SMALL) as module:
         yield module
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    """`-m gpu` skips a module that imports an absent extra, as a GPU machine may be offline."""
+    report = yield
+    if report.failed and collector.config.option.markexpr == "gpu":
+        missing = re.search(r"No module named '(?!codas_gpu|tests)\w+'", str(report.longrepr))
+        if missing:
+            report.outcome, report.longrepr = "skipped", (str(collector.path), 0, missing[0])
+    return report

@@ -48,6 +48,7 @@ def emulated(tuning=SMALL):
         for module in (arrays, device):
             patch.setattr(module, "cupy", cupy)
             patch.setattr(module, "device_numbered", _device_numbered)
+        patch.setitem(sys.modules, "cupy", cupy)
         patch.setattr(pace, "TUNING", tuning)
         machine.counts.clear()  # they seed the order of the threads
         yield cupy

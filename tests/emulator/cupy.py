@@ -6,17 +6,20 @@ from tests.emulator import cublas, machine
 from tests.emulator.kernels import RawModule
 from tests.emulator.memory import (
     alloc_pinned_memory,
+    argmin,
     asarray,
     ascontiguousarray,
     copyto,
     empty,
     from_dlpack,
+    matmul,
     ndarray,
     take,
 )
 
 __all__ = [
     "RawModule",
+    "argmin",
     "asarray",
     "ascontiguousarray",
     "copyto",
@@ -24,6 +27,7 @@ __all__ = [
     "empty",
     "from_dlpack",
     "get_default_memory_pool",
+    "matmul",
     "ndarray",
     "take",
 ]
@@ -36,16 +40,20 @@ class CUDARuntimeError(RuntimeError):
 
 
 def get_default_memory_pool():
-    return SimpleNamespace(free_bytes=lambda: 0)
+    return SimpleNamespace(
+        free_bytes=lambda: 0, total_bytes=lambda: machine.settings.memory - machine.free_bytes()
+    )
 
 
 cuda = SimpleNamespace(
     Device=machine.Device,
+    Event=machine.Event,
     Stream=machine.Stream,
     alloc_pinned_memory=alloc_pinned_memory,
     cublas=cublas,
     get_cublas_handle=cublas.get_cublas_handle,
     get_current_stream=machine.get_current_stream,
+    get_elapsed_time=machine.get_elapsed_time,
     runtime=SimpleNamespace(
         CUDA_R_16F=cublas.CUDA_R_16F,
         CUDA_R_32F=cublas.CUDA_R_32F,
@@ -53,6 +61,10 @@ cuda = SimpleNamespace(
         driverGetVersion=lambda: 13000,
         getDevice=lambda: machine.Device.current,
         getDeviceCount=lambda: 2,
+        getDeviceProperties=lambda device: {
+            "name": b"an emulator, so these are not timings",
+            "totalGlobalMem": machine.settings.memory,
+        },
         memGetInfo=lambda: (machine.free_bytes(), machine.settings.memory),
     ),
 )

@@ -20,20 +20,21 @@ allocations = weakref.WeakSet()
 class Stream:
     def __init__(self, null=False, non_blocking=False, ptds=False, priority=None):
         self.device = Device.current
-        self._queue, self._done = deque(), 0
+        self._queue, self.done_work = deque(), 0
 
     def add(self, work):
         assert self.device == Device.current, "the stream is of another device"
         self._queue.append(work)
 
     def run(self, until):
-        while self._done < until:
-            self._done += 1
+        while self.done_work < until:
+            self.done_work += 1
             self._queue.popleft()()
 
     def record(self, event=None):
-        assert event is None
-        return Event(self, self._done + len(self._queue))
+        event = event or Event()
+        event.stream, event.position = self, self.done_work + len(self._queue)
+        return event
 
     def wait_event(self, event):
         if not event.done:
@@ -51,19 +52,25 @@ class Stream:
 
 
 class Event:
-    def __init__(self, stream, position):
-        self._stream, self._position = stream, position
+    def __init__(self, block=False, disable_timing=False, interprocess=False):
+        self.stream, self.position = None, 0
 
     @property
     def done(self):
-        return self._stream._done >= self._position
+        return self.stream.done_work >= self.position
 
     def reach(self):
-        self._stream.run(self._position)
+        self.stream.run(self.position)
 
     def synchronize(self):
         counts["synchronisation"] += not self.done
         self.reach()
+
+
+def get_elapsed_time(start_event, end_event):
+    """Not a time: the pieces of work in between."""
+    assert start_event.done and end_event.done
+    return float(end_event.position - start_event.position)
 
 
 class Device:

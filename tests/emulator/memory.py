@@ -164,6 +164,20 @@ def take(a, indices, axis=None, out=None):
     return array
 
 
+def matmul(x1, x2):
+    """For the benchmark's yardstick alone, as is `argmin`."""
+    left, right, array = x1.read(), x2.read(), empty((len(x1), x2.shape[1]), x1.dtype)
+    array.store(lambda: left() @ right())
+    return array
+
+
+def argmin(a, axis=None, dtype=None, out=None, keepdims=False):
+    assert axis == 1
+    values, array = a.read(), empty(len(a), np.int64)
+    array.store(lambda: values().argmin(axis))
+    return array
+
+
 def from_dlpack(array, *, device=None, copy=None):
     """An emulated exporter's capsule is the array itself."""
     assert array.__dlpack_device__() == (2, Device.current)

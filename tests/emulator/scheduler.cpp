@@ -35,7 +35,7 @@ struct Meeting {
 struct Warp {
     Meeting meeting;
     uint32_t fences;
-    uint64_t values[2][32];  // by turns, as one lane may reach the next meeting before all have left
+    uint64_t values[2][32];  // by turns: a lane may reach the next meeting before all have left
 };
 
 struct Context {
@@ -133,7 +133,7 @@ void run_block(unsigned block) {
     }
 }
 
-// The CPU flushes float64 subnormals together with float32's, and a GPU does not, so it is a choice.
+// The CPU flushes float64 subnormals along with float32's, and a GPU does not, so it is a choice.
 struct Flushing {
 #ifdef __x86_64__
     const unsigned before = _mm_getcsr();
