@@ -7,8 +7,10 @@ import os
 import subprocess
 import sys
 import warnings
+from decimal import Decimal
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from rich.console import Console
@@ -141,7 +143,7 @@ def test_an_invalid_row_stops_the_run_or_is_labelled_noise(run, folder):
     valid = np.delete(np.arange(3000), [7, 2500])
     expected[valid] = CODAS().fit_predict(X[valid])
     assert np.array_equal(labels_in(out), expected)
-    assert "3,000, of which 2 invalid" in err
+    assert "3,000, of which 2 invalid" in err and "bad.csv, row 9: the row is short" in err
 
 
 def test_carried_text_stays_text(run):
@@ -160,6 +162,33 @@ def test_carried_text_stays_text(run):
     assert '"a;=b"' in out and r"=[bold]\x1b]0;x\x07 (text)" in err and "\x1b" not in out + err
     run("cluster t.csv --radius 1 -o t.parquet")
     assert pq.read_table("t.parquet")[name].to_pylist() == texts
+
+
+def test_parquet_columns_of_any_type_are_carried(run):
+    others = {
+        "day": pa.array([1, None], pa.date32()),
+        "time": pa.array([1, 2], pa.timestamp("ms", "UTC")),
+        "kind": pa.array(["=a", "b"]).dictionary_encode(),
+        "blob": pa.array([b"\xff", b"a"]),
+        "tags": pa.array([["a", "b"], None]),
+        "place": pa.array([{"city": "Oslo"}, None]),
+        "long": pa.array(["a", None], pa.large_string()),
+        "nothing": pa.nulls(2),
+    }
+    price = pa.array([Decimal("0.1"), Decimal("7.7")])
+    pq.write_table(pa.table({**others, "price": price}), "t.parquet")
+    run("cluster t.parquet --radius 1 -o l.parquet --model m")
+    assert pq.read_table("l.parquet").drop_columns("cluster") == pa.table(others)
+    assert CODAS.load("m").micro_centers_.tolist() == [[0.1], [7.7]]
+    table = read_csv(run("cluster t.parquet --radius 1").out)
+    assert table["day"] == ["1970-01-02", ""] and table["kind"] == ["'=a", "b"]
+    assert table["tags"] == ['["a", "b"]', ""] and table["place"][0] == '{"city": "Oslo"}'
+
+
+def test_a_value_that_scaling_takes_out_of_range_is_named(run):
+    CODAS(0.2, scale="standard").fit(X / 1000).save("m")
+    np.save("far.npy", np.vstack([X, [0, 1e99]]))
+    assert "far.npy, row 3001, feature 2: scaled" in run("predict m far.npy", 1).err
 
 
 def test_a_terminal_sees_the_run_live(run, monkeypatch):

@@ -113,6 +113,8 @@ NAMED = {
     "a name like a number": beside("book {}").replace("book 1,", "1984,"),
     "an empty column": beside(""),
     "an id column": beside("{}").replace("c0", "user_id"),
+    "a date as a number": beside("4529{}").replace("c0", "Start date"),
+    "a code fence": "```csv\n" + text() + "```\n",
     "pandas' index": pd.DataFrame(X, columns=NAMES).to_csv(),
     "R's row names": text([[f'"{at + 1}"', *row] for at, row in enumerate(X.tolist())], " "),
 }
@@ -144,8 +146,11 @@ def test_a_pipe_reads_as_the_file_does(tmp_path, case):
         text([["a", *row] for row in X.tolist()], header=None),
         pd.DataFrame(X).to_csv(index=False),
         pd.DataFrame(X).to_csv(),
+        text([["1 Jan 2024 10 30 59", *row] for row in X.tolist()], header=None),
+        text([["1 Jan 2024", *row] for row in X.tolist()], "\t", header=None),
+        "// made today\n" + "".join(f"{row}\n" for row in X.tolist()),
     ],
-    ids=range(8),
+    ids=range(11),
 )
 def test_no_row_is_lost_or_gained_without_names(save, content):
     assert np.array_equal(read(save(content)), X)
@@ -215,6 +220,7 @@ REFUSED = {
     "empty": ("", "has no rows"),
     "header alone": ("x,y\n\n", "has no rows"),
     "no numbers": ("a,b\nc,d\ne,f\n", "has no numeric column"),
+    "numbers within text": ("who,where\nAl,flat 1 a\nBo,flat 2 b\n", "has no numeric column"),
     "ids alone": ("id,b\n1,d\n2,f\n", "has no numeric column to use. It has: id (an identifier)"),
     "not UTF-8": (beside("e{}").replace("e30", "é").encode("cp1252"), "row 31: this is not UTF-8"),
     "UTF-16": (text().encode("utf-16"), "--encoding utf-16"),

@@ -16,12 +16,17 @@ _PAGE_ROWS = 2**16
 
 def sample_size(n_features: int) -> int:
     """The most rows that are read. Finding their neighbours takes rows² × features operations."""
-    return min(12_000, isqrt(20_000_000_000 // n_features), 2**23 // n_features)
+    return min(12_000, isqrt(16_000_000_000 // n_features), 2**23 // n_features)
 
 
 def sample_rows(n_rows: int, n_features: int) -> np.ndarray:
     """The rows of a first call that calibration reads, ascending."""
-    positions = _Positions(sample_size(n_features))
+    return sample_positions(n_rows, sample_size(n_features))
+
+
+def sample_positions(n_rows: int, size: int) -> np.ndarray:
+    """At most `size` of the positions below `n_rows`, ascending."""
+    positions = _Positions(size)
     for start in range(0, n_rows, _PAGE_ROWS):
         positions.offer(start, min(start + _PAGE_ROWS, n_rows))
     return np.sort(positions.held)

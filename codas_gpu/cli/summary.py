@@ -51,6 +51,7 @@ def run_record(model: Model, stream: Stream, tally: Tally) -> Record:
         "inputs": [table.source.name for table in stream.tables],
         "rows": tally.sizes.total() + tally.skipped,
         "invalid_rows": tally.skipped,
+        "first_invalid": next(filter(None, (t.first_invalid for t in stream.tables)), None),
         "noise_rows": tally.sizes[-1],
         "cluster_rows": {str(label): size for label, size in clusters},
         "n_features": model.n_features,
@@ -72,6 +73,7 @@ def run_facts(record: Record, named: bool) -> Facts:
     measures = [f"{_MEASURES.get(k, k)} {v:.3f}" for k, v in (record["measures"] or {}).items()]
     facts = [
         ("Rows", f"{rows:,}" + f", of which {invalid:,} invalid and labelled -1" * bool(invalid)),
+        ("First invalid", record["first_invalid"]),
         ("Features", f"{record['n_features']:,}: {features}"),
         ("Left out", listed(left_out, 40) or "no column"),
         *(("Note", note) for note in record["notes"]),

@@ -57,5 +57,10 @@ class Tally:
 
 
 def _counted(values: np.ndarray) -> dict[int, int]:
-    found = pa.array(values).value_counts()  # by hashing, where NumPy would sort
-    return dict(zip(*(field.to_pylist() for field in found.flatten()), strict=True))
+    if len(values) and values.max() < len(values):  # several times faster than sorting
+        counts = np.bincount(values + 1)
+        found = np.flatnonzero(counts)
+        found, counts = found - 1, counts[found]
+    else:
+        found, counts = np.unique(values, return_counts=True)
+    return dict(zip(found.tolist(), counts.tolist(), strict=True))

@@ -13,6 +13,7 @@ from codas_gpu.samples import MOST_FEATURES
 _IDENTIFIER = re.compile(
     r"(?i:id|.*[ _.-]id|index|#|unnamed: 0|__index_level_\d+__|(input_)*cluster)|.*[a-z]I[dD]"
 )
+_DATE = re.compile(r"(.*[ _.-])?(date|datetime|timestamp)", re.I)  # as a count of days or seconds
 _SPAN = re.compile(r"(\d{1,9})(?:-(\d{1,9}))?")
 
 
@@ -156,4 +157,4 @@ class _Columns:
         # pandas and R leave the name above the rows' numbers empty.
         if kind is Kind.NUMBERS and (_IDENTIFIER.fullmatch(name) or (at == 0 and not name)):
             return Kind.INDEX
-        return kind
+        return Kind.DATE if kind is Kind.NUMBERS and _DATE.fullmatch(name) else kind

@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from codas_gpu.io.cells import matrix
-from codas_gpu.io.layout import COMMENT, MOST_LINES, Layout, find_layout, split
+from codas_gpu.io.layout import MOST_LINES, Layout, find_layout, split
 from codas_gpu.io.lines import HEAD_BYTES, LONGEST_LINE, Lines, Piece, after_last_line
 from codas_gpu.io.source import Block, Column, InputError, Kind, Options, positions
-from codas_gpu.io.spelling import Evidence, decimal_mark
+from codas_gpu.io.spelling import COMMENT, Evidence, decimal_mark
 from codas_gpu.samples import MOST_FEATURES
 
 _TOTAL = re.compile(r"\s*(?:(?:grand |sub)?totals?|sum|average|mean):?\s*", re.I)
@@ -109,7 +109,9 @@ class Delimited:
     def _whole_rows(self, data: bytes) -> int:
         """Where the last row ends that is not cut off within quotes."""
         end = len(data)
-        while b'"' in data and (closed := self._closed.match(data, 0, end)) and closed.end() < end:
+        if b'"' not in data or _quotes_pair_on_each_line(data):
+            return end
+        while (closed := self._closed.match(data, 0, end)) and closed.end() < end:
             end = after_last_line(data, closed.end())
         return end
 
@@ -212,6 +214,13 @@ def _first_lines(head: bytes) -> tuple[list[bytes], bool]:
         if count == MOST_LINES or (count >= 12 and size > HEAD_BYTES // 16):
             return lines, True
     return lines, len(head) > 2 * LONGEST_LINE
+
+
+def _quotes_pair_on_each_line(data: bytes) -> bool:
+    codes = np.frombuffer(data, np.uint8)
+    quotes = np.flatnonzero(codes == ord('"'))
+    ends = np.flatnonzero(codes == ord("\n" if b"\n" in data else "\r"))
+    return len(quotes) % 2 == 0 and not (np.searchsorted(quotes, ends) & 1).any()
 
 
 def _blank(table: pa.Table, rows: np.ndarray) -> np.ndarray:

@@ -2,14 +2,17 @@
 
 import errno
 import os
+import re
 
 from codas_gpu.io.delimited import Delimited
 from codas_gpu.io.json_lines import JsonLines
 from codas_gpu.io.lines import Lines, is_pipe
 from codas_gpu.io.npy import Npy
 from codas_gpu.io.source import InputError, Options, Source
+from codas_gpu.io.spelling import COMMENT
 
 _NPY, _PARQUET = b"\x93NUMPY", b"PAR1\x15"
+_JSON = re.compile(rb"""\{(?:["'}]|$)|\[-?\d[\d.eE+-]*,""")
 _UNREADABLE = {
     _NPY: "is a .npy file, which can be neither piped nor gzipped",
     _PARQUET: "is a Parquet file, which can be neither piped nor gzipped",
@@ -33,10 +36,17 @@ def open_source(path: str, options: Options) -> Source:
 
             return Parquet(path)
     lines = Lines(path, options.encoding)
-    start = next((block for block in lines.peek() if block.strip()), b"")
-    start = b"".join(start.lstrip()[:64].split())
+    start = _start(lines)
     for magic, complaint in _UNREADABLE.items():
         if start.startswith(magic):
             raise InputError(f"{lines.name} {complaint}.")
-    is_json = start == b"{" or start.startswith((b'{"', b"{'", b"{}"))
-    return JsonLines(lines, options) if is_json else Delimited(lines, options)
+    return JsonLines(lines) if _JSON.match(start) else Delimited(lines, options)
+
+
+def _start(lines: Lines) -> bytes:
+    """The first bytes after any comments, without white space."""
+    for block in lines.peek():
+        for line in re.finditer(rb"\S[^\r\n]*", block):
+            if not COMMENT.match(line[0][:8].decode("latin-1")):
+                return b"".join(block[line.start() : line.start() + 64].split())
+    return b""

@@ -1,4 +1,4 @@
-"""JSON Lines: an object on each line."""
+"""JSON Lines: an object on each line, or a bare list of numbers."""
 
 import json
 from collections.abc import Iterator
@@ -11,8 +11,8 @@ import pyarrow.json
 
 from codas_gpu.io.cells import as_text, matrix, value_text
 from codas_gpu.io.lines import Lines
-from codas_gpu.io.source import Block, Column, InputError, Kind, Options
-from codas_gpu.io.spelling import Evidence
+from codas_gpu.io.source import Block, Column, InputError, Kind
+from codas_gpu.io.spelling import COMMENT, Evidence
 
 _HEAD_ROWS = 2000
 _MOST_NOTES = 20
@@ -25,12 +25,12 @@ Record = dict[str, Any]
 class JsonLines:
     named, typed = True, False
 
-    def __init__(self, lines: Lines, options: Options) -> None:
+    def __init__(self, lines: Lines) -> None:
         self.name, self.is_pipe = lines.name, lines.is_pipe
         self.notes: list[str] = []
         self._lines = lines
-        head = next(block for block in lines.peek() if block.strip())
-        records, _, faults = self._records(head.splitlines()[:_HEAD_ROWS], 1)
+        heads = (self._records(block.splitlines()[:_HEAD_ROWS], 1) for block in lines.peek())
+        records, _, faults = next((head for head in heads if head[0]), ([], None, {}))
         keys = dict.fromkeys(key for record in records for key in record)
         if not keys:
             raise InputError(
@@ -83,13 +83,16 @@ class JsonLines:
     def _records(
         self, lines: list[bytes], first: int
     ) -> tuple[list[Record], np.ndarray, dict[int, str]]:
-        """The objects of the lines that are not blank, the lines' numbers, and their faults."""
+        """The objects of the lines that have any, the lines' numbers, and their faults."""
         records: list[Record] = []
         numbers, faults = [], {}
         for number, line in enumerate(lines, first):
-            if text := self._lines.text(line, number).strip():
+            text = self._lines.text(line, number).strip()
+            if text and not COMMENT.match(text):
                 try:
                     record = json.loads(text)
+                    if _is_list_of_numbers(record):
+                        record = {"list": record}
                     if not isinstance(record, dict):
                         raise ValueError("it is another kind of value")
                 except (ValueError, RecursionError) as error:

@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 from codas_gpu.io.lines import LONGEST_LINE
 from codas_gpu.io.source import InputError, Options
-from codas_gpu.io.spelling import is_missing, is_number
+from codas_gpu.io.spelling import COMMENT, is_missing, is_number
 
-COMMENT = re.compile(r"\s*#(?:\s|#|$)")
 MOST_LINES = 1000  # the table begins within these, comments aside
 _DELIMITERS = "\t;|, "  # a tie goes to the earlier: "1,5;2,5" has two numbers either way
 _UNIT = re.compile(r"[(\[].*[)\]]|.*[/°%µ].*|[kcmn]?(?:m|g|s|l|v|w|pa|hz)|deg|rad|ppm|units?", re.I)
@@ -56,11 +55,12 @@ def find_layout(name: str, lines: list[str], options: Options, final: bool) -> L
     """None if no row has a number, or if more lines may come and would settle a doubt."""
     delimiters = options.delimiter or [d for d in _DELIMITERS if d == "\t" or d in "".join(lines)]
     readings = [_Reading(lines, delimiter) for delimiter in delimiters]
-    readings = [reading for reading in readings if reading.data]
+    readings = [r for r in readings if r.data and (options.delimiter or not r.cuts_up_text())]
     if not readings:
         return None
     best = max(readings, key=lambda reading: reading.merit())
-    return None if not final and best.is_premature() else best.layout(name, options)
+    premature = not final and best.is_premature(options.skip_invalid)
+    return None if premature else best.layout(name, options)
 
 
 class _Reading:
@@ -87,19 +87,27 @@ class _Reading:
         self.first = self.rows.index(clean)
         self.header = self._find_header()
 
+    def cuts_up_text(self) -> bool:
+        """Spaces within dates and text cut out numbers too, and leave the real delimiter behind."""
+
+        def has_other(row: _Row) -> bool:
+            words = "".join(cell for at, cell in enumerate(row.cells) if at not in row.numbers)
+            return bool(words) and ("\t" in row.text or re.search("[,;|]", words) is not None)
+
+        return self.delimiter == " " and 2 * sum(map(has_other, self.data)) > len(self.data)
+
     def merit(self) -> tuple[bool, bool, int]:
-        # Spaces within dates and text cut out numbers too, but seldom from every row alike.
         regular = 2 * len(self.data) >= sum(bool(row.filled) for row in self.rows[self.first :])
-        if self.delimiter == " " and any(cell[-1:] in ",;" for cell in self.data[0].cells):
-            regular = False
         fits = self.header is not None and 1 < len(self.rows[self.header].cells) == self.width
         return regular, fits, sum(len(row.numbers) for row in self.data)
 
-    def is_premature(self) -> bool:
-        """Whether the only row with numbers could be a title, or a header of positions."""
-        if len(self.data) > 1 or self.header is not None:
+    def is_premature(self, may_be_invalid: bool) -> bool:
+        """Whether the only row with numbers could be invalid, a title, or a header of positions."""
+        row, *more = self.data
+        if not more and may_be_invalid and any(map(is_missing, row.cells)):
+            return True
+        if more or self.header is not None:
             return False
-        row = self.data[0]
         return (self.delimiter == " " and len(row.numbers) < self.width) or _counts_up(row)
 
     def layout(self, name: str, options: Options) -> Layout:
@@ -190,7 +198,7 @@ class _Reading:
     def _commented_names(self, start: int) -> list[str] | None:
         """`numpy.savetxt` writes the header as a comment."""
         text = self.rows[start - 1].text if start else ""
-        if COMMENT.match(text):
+        if text.startswith("#"):
             for _, cells in split([text.lstrip("# ")], self.delimiter):
                 if len(cells) == self.width and not any(map(is_number, cells)):
                     return [cell.strip() for cell in cells]

@@ -33,6 +33,7 @@ class Kind(Enum):
     TEXT = "text"
     EMPTY = "empty"
     INDEX = "an identifier"
+    DATE = "a date"
     OTHER = "not numbers"
 
 

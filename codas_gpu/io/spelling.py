@@ -1,9 +1,11 @@
-"""How people write numbers, and their absence."""
+"""How people write numbers, missing values and comments."""
 
 import re
 from collections.abc import Iterable
 
 from codas_gpu.io.source import InputError, Kind
+
+COMMENT = re.compile(r"\s*(?:#(?:\s|#|$)|// |```)")
 
 # Arrow reads exactly these, and NaN and infinity.
 PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"

@@ -25,6 +25,7 @@ class Table:
             if self.choice.guessed and why in (Kind.TEXT.value, Kind.EMPTY.value)
         }
         self._first_row: int | None = None
+        self.first_invalid: str | None = None  # of the rows that were skipped
 
     @property
     def features(self) -> Features:
@@ -44,11 +45,17 @@ class Table:
             empty, self._first_row = False, self._first_row or int(block.numbers[0])
             self._watch(block)
             valid = _valid(block)
+            row = 0 if valid is None else int(np.argmin(valid))
             if valid is not None and not self._skip_invalid:
-                row = int(np.argmin(valid))
                 if row and self.source.is_pipe:  # the rows before it will not come again
                     yield block, valid, row
-                raise InputError(self._explain(block, row))
+                other = "" if row in block.faults else "--exclude to leave the column out, or "
+                raise InputError(
+                    f"{self._explain(block, row)}. Mend it, or give {other}"
+                    "--skip-invalid to label such rows -1."
+                )
+            if valid is not None and self.first_invalid is None:
+                self.first_invalid = self._explain(block, row)
             yield block, valid, len(block.rows)
         if empty:
             raise InputError(f"{self.source.name} has no rows of data.")
@@ -72,9 +79,8 @@ class Table:
 
     def _explain(self, block: Block, row: int) -> str:
         place = f"{self.source.name}, row {block.numbers[row]}"
-        remedy = "Mend it, or give --skip-invalid to label such rows -1"
         if row in block.faults:
-            return f"{place}: {block.faults[row]}. {remedy}."
+            return f"{place}: {block.faults[row]}"
         feature = int(np.argmin(_within(block.rows[row])))
         which = int(np.searchsorted(np.cumsum(self._widths), feature, "right"))
         at, width = self.choice.features[which], self._widths[which]
@@ -91,7 +97,7 @@ class Table:
         no_numbers = not self.source.typed and np.isnan(block.rows[row]).all()
         if no_numbers and block.numbers[row] == self._first_row and not is_number(str(cell)):
             cause += "; this may be a row of units"
-        return f"{place}: {cause}. {remedy}, or leave the column out with --exclude."
+        return f"{place}: {cause}"
 
 
 def _within(rows: np.ndarray) -> np.ndarray:

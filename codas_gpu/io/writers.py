@@ -108,15 +108,16 @@ class _Text:
                 self._file.write(b"\n")
 
     def write(self, carried: Sequence[pa.ChunkedArray], added: Sequence[np.ndarray]) -> None:
-        columns = [_escaped(cells) for cells in [*carried, *(pa.chunked_array([a]) for a in added)]]
-        columns[-1] = pc.binary_join_element_wise(columns[-1], "", "\n")
-        lines = pc.binary_join_element_wise(*columns, self._delimiter)
+        *first, last = *carried, *(pa.chunked_array([values]) for values in added)
+        last = last.combine_chunks().dictionary_encode(null_encoding="encode")  # few labels differ
+        ends = pc.binary_join_element_wise(_escaped(pa.chunked_array([last.dictionary])), "", "\n")
+        lines = ends.take(last.indices)
+        if first:
+            lines = pc.binary_join_element_wise(*map(_escaped, first), lines, self._delimiter)
         for chunk in lines.chunks:  # an array's strings lie end to end in its last buffer
             _, offsets, data = chunk.buffers()
-            start, stop = np.frombuffer(offsets, np.int32)[
-                [chunk.offset, chunk.offset + len(chunk)]
-            ]
-            self._file.write(data[start:stop])
+            edges = np.frombuffer(offsets, np.int32)[chunk.offset :]
+            self._file.write(data[edges[0] : edges[len(chunk)]])
         self._file.flush()
 
     def close(self) -> None:
