@@ -19,7 +19,7 @@ from codas_gpu.calibration.sampling import sample_positions
 from codas_gpu.engine import Learner
 from codas_gpu.errors import ParameterWarning
 from codas_gpu.parameters import Parameters, Rules
-from codas_gpu.samples import to_host
+from codas_gpu.samples import taken, to_host
 from codas_gpu.state import State
 
 _FIRST_LOOK = 1000  # samples; the next look comes when their number has doubled
@@ -32,7 +32,7 @@ class Diagnosis:
         self._free = replace(parameters, radius=None, min_samples=None, link=None)
         self._watching = parameters != self._free and seen < _FIRST_LOOK
         self._due = _FIRST_LOOK
-        self._rows: list[np.ndarray] = []  # samples, kept while a symptom may need them
+        self._rows: list[Samples] = []  # kept while a symptom may need them
         self._room = _MOST_ROWS
 
     def observe(self, learner: Learner, samples: Samples) -> None:
@@ -40,7 +40,7 @@ class Diagnosis:
         if not self._watching:
             return
         if self._room and (learner.seen < _FIRST_LOOK or learner.sizes()[1] <= 1):
-            self._rows.append(to_host(samples, sample_positions(len(samples), self._room)))
+            self._rows.append(taken(samples, sample_positions(len(samples), self._room)))
             self._room -= len(self._rows[-1])
         if learner.seen >= self._due:
             self._due = 2 * learner.seen
@@ -122,7 +122,7 @@ class Diagnosis:
         """The kept rows, if there are enough to calibrate on."""
         if _MOST_ROWS - self._room < _FEWEST_ROWS:
             return None
-        rows = np.concatenate(self._rows)
+        rows = np.concatenate([to_host(rows) for rows in self._rows])
         return rows if (rows != rows[0]).any() else None
 
     def _advice(self, rows: np.ndarray, state: State) -> str:

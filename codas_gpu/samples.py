@@ -48,11 +48,15 @@ def as_samples(rows: Any) -> Samples:
     return frozen(np.require(rows, dtype, ["C", "A"]))
 
 
+def taken(rows: Any, chosen: np.ndarray) -> Any:
+    """A copy of the chosen rows, in the same memory."""
+    return device_arrays().taken(rows, chosen) if on_device(rows) else rows[chosen]
+
+
 def to_host(rows: Any, chosen: np.ndarray | None = None) -> np.ndarray:
     """The chosen rows, or all of them, in host memory."""
-    if on_device(rows):
-        return device_arrays().to_host(rows, chosen)
-    return rows if chosen is None else rows[chosen]
+    rows = rows if chosen is None else taken(rows, chosen)
+    return device_arrays().to_host(rows) if on_device(rows) else rows
 
 
 def answer(values: np.ndarray, rows: Any) -> Any:

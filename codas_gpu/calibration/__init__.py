@@ -1,7 +1,7 @@
 """Choosing the radius, `min_samples` and `link` from the data, without labels.
 
 `sampling` draws a bounded sample, `peaks` groups it by density, and `trials` looks for the values
-with which CODAS agrees best with those groups. `review` keeps `min_samples` right as a stream grows.
+with which CODAS agrees best with those groups. `review` keeps `min_samples` right on a stream.
 """
 
 from dataclasses import replace

@@ -11,9 +11,9 @@ _DUST = 0.04  # the most that surplus clusters cost by their number alone
 class Jury:
     """Scores a clustering from 0 to 1, as the mean of one vote for each grouping.
 
-    A vote is the harmonic mean of Goodman and Kruskal's τ in its two directions: how much better than
-    by chance a row's cluster predicts its group (precision), and the reverse (recall). So neither
-    one big cluster nor dust scores.
+    A vote is the harmonic mean of Goodman and Kruskal's τ in its two directions: how much better
+    than by chance a row's cluster predicts its group (precision), and the reverse (recall). So
+    neither one big cluster nor dust scores.
     """
 
     def __init__(self, groupings: np.ndarray) -> None:

@@ -170,7 +170,7 @@ class Trials:
 
 
 def _promise(a: Trial, b: Trial, top: float) -> float:
-    """How much a trial between two others may gain: more if they differ, far more if one is good."""
+    """What a trial between two others may gain: more if they differ, far more if one is good."""
     change = max(a.size / b.size, 1) * b.radius / a.radius
     merit = 0.1 + max(a.score, b.score) / top
     return (sqrt(sqrt(change)) - 1) * merit * merit * merit * merit

@@ -2,7 +2,6 @@
 
 import os
 from argparse import Namespace
-from typing import Any
 
 from codas_gpu import model_file
 from codas_gpu.atomic import remove_drafts
@@ -22,8 +21,8 @@ from codas_gpu.parameters import Parameters
 
 
 def run(arguments: Namespace) -> int:
-    given: dict[str, Any] = given_parameters(arguments)
-    parameters, from_pipe = Parameters(**given), any(map(is_pipe, arguments.inputs))
+    parameters = Parameters(**given_parameters(arguments))
+    from_pipe = any(map(is_pipe, arguments.inputs))
     labels = arguments.labels or ("arrival" if from_pipe else "final")
     if from_pipe and labels == "final":
         raise InputError(

@@ -21,5 +21,5 @@ def open_stream(arguments: Namespace, snapshot: Snapshot | None) -> Stream:
         snapshot.state.centres.shape[1], snapshot.feature_names, f"the model {arguments.model}"
     )
     if any(map(is_pipe, arguments.inputs)):
-        warm_up([like.count] if like else _WIDTHS, arguments.backend)
+        warm_up([like.width] if like else _WIDTHS, arguments.backend)
     return Stream(arguments.inputs, read_options(arguments), like)

@@ -64,8 +64,7 @@ def _cluster(parser: argparse.ArgumentParser) -> None:
     add("--max-micro-clusters", type=_count, metavar="N", help="stop beyond N (default: 1000000)")
     _add_backend(add)
     add_input_options(parser)
-    add = _add_results(parser)
-    add(
+    _add_results(parser)(
         "--labels",
         choices=("final", "arrival"),
         help="each row's cluster at the end, or as it arrived (default: final; arrival for a pipe)",

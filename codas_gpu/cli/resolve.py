@@ -24,6 +24,6 @@ def run(arguments: Namespace) -> int:
                 raise InputError(f"{arguments.labels}: {old[wrong][0]:g} is not a cluster's id.")
             new = state.resolve(old.astype(np.int64))
             write(chunk.carried, [new])
-            rows, changed = rows + chunk.size, changed + np.count_nonzero(new != old)
+            rows, changed = rows + chunk.size, changed + int(np.count_nonzero(new != old))
     say(f"{changed:,} of {rows:,} labels changed.")
     return 0

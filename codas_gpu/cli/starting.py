@@ -4,6 +4,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import fields, replace
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from codas_gpu.model import Snapshot, blank
 from codas_gpu.parameters import Parameters
 
 
-def given_parameters(arguments: Namespace) -> dict[str, object]:
+def given_parameters(arguments: Namespace) -> dict[str, Any]:
     values = {field.name: getattr(arguments, field.name) for field in fields(Parameters)}
     return {name: value for name, value in values.items() if value is not None}
 
@@ -43,9 +44,9 @@ def calibrated(
 ) -> tuple[Snapshot, Iterator[Chunk]]:
     """A blank model, and `chunks` from their start. Files are read once more for it."""
     if not parameters.needs_sample:
-        snapshot = blank(parameters, np.empty((0, stream.features.count)), 0, whole=False)
+        snapshot = blank(parameters, np.empty((0, stream.features.width)), 0, whole=False)
     else:
-        sampler = Sampler(stream.features.count)
+        sampler = Sampler(stream.features.width)
         with meter.timing("calibrating"):
             if stream.is_pipe:
                 chunks = chain(_hold_head(chunks, sampler, meter), chunks)

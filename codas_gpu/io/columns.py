@@ -20,7 +20,7 @@ _SPAN = re.compile(r"(\d{1,9})(?:-(\d{1,9}))?")
 class Features(NamedTuple):
     """The features that a model, or the first input of a stream, has."""
 
-    count: int
+    width: int
     names: tuple[str, ...] | None
     owner: str  # for messages
 
@@ -142,10 +142,10 @@ class _Columns:
             raise InputError(f"{name} has no numeric column to use. It has: {listed(kinds)}.")
         if count > MOST_FEATURES:
             raise InputError(f"{name} has {count:,} features; the limit is {MOST_FEATURES:,}.")
-        if like and count != like.count:
+        if like and count != like.width:
             raise InputError(
                 f"{name} has {count:,} features ({listed([self.names[at] for at in features])}), "
-                f"but {like.owner} has {like.count:,}. Choose with --columns or --exclude."
+                f"but {like.owner} has {like.width:,}. Choose with --columns or --exclude."
             )
 
     def why_left_out(self, at: int) -> str:

@@ -117,7 +117,8 @@ class Delimited:
 
     def _block(self, piece: Piece, features: list[int], first: int) -> tuple[Block, int]:
         """The piece's rows, and their count with the blank ones."""
-        table, faults = self._parse_as_numbers(piece.data, features), {}
+        table = self._parse_as_numbers(piece.data, features)
+        faults: dict[int, str] = {}
         if table is None:
             table, faults = self._parse_as_text(piece.data, first)
             self._decimal = self._decimal or self._find_decimal(table, features, first)

@@ -107,7 +107,7 @@ def _within(rows: np.ndarray) -> np.ndarray:
 def _valid(block: Block) -> np.ndarray | None:
     if not block.faults and _within(np.array([block.rows.min(), block.rows.max()])).all():
         return None
-    valid = _within(block.rows).all(axis=1)
+    valid = np.logical_and.reduce(_within(block.rows), axis=1)
     valid[list(block.faults)] = False
     return valid
 

@@ -173,7 +173,7 @@ class _Npy:
 
     def __init__(self, file: IO[bytes], added: np.dtype) -> None:
         self._file, self._count = file, 0
-        self._dtype = added[0] if len(added) == 1 else added
+        self._dtype = added[0] if len(added.descr) == 1 else added
         self._write_header()
 
     def write(self, carried: Sequence[pa.ChunkedArray], added: Sequence[np.ndarray]) -> None:

@@ -30,11 +30,14 @@ def contiguous(rows: Array, dtype: type) -> Array:
         return cupy.ascontiguousarray(rows, dtype)
 
 
-def to_host(rows: Array, chosen: np.ndarray | None = None) -> np.ndarray:
+def taken(rows: Array, chosen: np.ndarray) -> Array:
     device = _device(rows)
     with device.selected():
-        if chosen is not None:
-            rows = cupy.take(rows, device.upload(chosen), axis=0)
+        return cupy.take(rows, device.upload(chosen), axis=0)
+
+
+def to_host(rows: Array) -> np.ndarray:
+    with _device(rows).selected():
         return rows.get()
 
 
