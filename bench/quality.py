@@ -19,7 +19,6 @@ from codas_gpu import CODAS, calibrate, datasets
 from codas_gpu.benchmark.timing import Job, rates
 from codas_gpu.measures import measures
 
-PEER_ROWS = 6000  # of a wide set, on which HDBSCAN takes quadratic time
 SHUFFLES = 5
 
 
@@ -65,7 +64,7 @@ def measure_of(stream: Stream) -> str:
 def score(stream: Stream, labels: np.ndarray) -> float:
     if stream.y is None:
         return float(np.bincount(labels + 1)[1:].max(initial=0) / len(labels))
-    return measures(stream.y[: len(labels)], labels)[measure_of(stream).lower()]
+    return measures(stream.y, labels)[measure_of(stream).lower()]
 
 
 def fitted(stream: Stream, factor: float = 1, seed: int = 0) -> float:
@@ -80,12 +79,13 @@ def defaults(data: Path) -> None:
     def rows() -> Iterator[list[object]]:
         for stream in (*real(data), *generated(), *bundled()):
             scores = [fitted(stream, seed=seed) for seed in range(SHUFFLES)]
-            X = stream.X if stream.X.shape[1] <= 3 else stream.X[:PEER_ROWS]
+            X = stream.X
             if stream.parameters:
                 X = (X - X.mean(axis=0)) / X.std(axis=0)
             change = max(abs(fitted(stream, factor) - scores[0]) for factor in (1e-6, 1e6))
             figures = np.mean(scores), min(scores), change
-            peer = score(stream, HDBSCAN(copy=True).fit_predict(X))
+            search = "brute" if X.shape[1] > 64 else "auto"  # the quicker way to the same result
+            peer = score(stream, HDBSCAN(algorithm=search, copy=True).fit_predict(X))
             yield [stream.name, measure_of(stream), *(f"{x:.2f}" for x in (*figures, peer))]
 
     table(["Set", "Measure", "Mean", "Least", "Change at 1e±6", "HDBSCAN"], rows())

@@ -60,9 +60,9 @@ SHRUNK = {
         before(ScreenIndex, "_shortlists", lambda _, index, samples: index.travel.fill(0)),
     ),
     "the grid's cell": ("sheet-2", lambda patch: patch.setattr(grid, "CELL", 0.8)),
-    "the watch's slack": (
-        "no_structure-96",
-        before(CpuBackend, "commit", lambda backend, *_: backend._watch.slack.fill(9)),
+    "the watch's lists": (
+        "sheet-2",
+        before(CpuBackend, "commit", lambda backend, *_: backend._watch.lists.fill(0)),
     ),
 }
 
