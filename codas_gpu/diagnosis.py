@@ -25,6 +25,7 @@ from codas_gpu.state import State
 _FIRST_LOOK = 1000  # samples; the next look comes when their number has doubled
 _MOST_ROWS, _FEWEST_ROWS = 1000, 20  # that a second look reads
 _ALMOST_ALL = 0.9
+_FULL = 16  # a count that shows the radius to be large enough
 
 
 class Diagnosis:
@@ -92,12 +93,12 @@ class Diagnosis:
         never = rules.half_life and state.seen >= 4 * rules.half_life
         if not (final or never or 8 * fullest < rules.min_samples):
             return None
-        rows = self._kept()
+        rows = self._kept() if fullest < _FULL else None
         return (
             f"there is no cluster: the fullest micro-cluster has {fullest:,}, and "
             f"min_samples={rules.min_samples}. "
         ) + (
-            f"Try min_samples={max(1, fullest // 4)}."
+            f"Try min_samples={max(min(2, fullest), fullest // 8)}."
             if rows is None
             else self._advice(rows, state)
         )

@@ -1,8 +1,10 @@
 """Spreading compiled work, which releases the GIL, over the cores."""
 
 import os
-from collections.abc import Callable, Generator, Sequence
+import threading
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
 
@@ -24,12 +26,25 @@ def thread_count() -> int:
 
 
 @cache
+def _blas_lock() -> "threading.RLock":
+    return threading.RLock()
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """For small products. After a threaded one, BLAS's workers spin on the cores that we need."""
+    with _blas_lock(), _blas().limit(limits=1):  # the limit is global, so threads take turns
+        yield
+
+
+@cache
 def pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, thread_name_prefix="codas-gpu")
 
 
 if hasattr(os, "register_at_fork"):  # threads do not survive a fork
     os.register_at_fork(after_in_child=pool.cache_clear)
+    os.register_at_fork(after_in_child=_blas_lock.cache_clear)
 
 
 def over_rows(work: Callable[[int, int], T], rows: int, least: int) -> list[T]:

@@ -12,6 +12,7 @@ import numpy as np
 from codas_gpu.backends.cpu import directions, shortlist
 from codas_gpu.backends.cpu.directions import Frame, evenly, fit_frame, placed
 from codas_gpu.backends.cpu.projection import PANEL, Projection, make_projection, rounded_up
+from codas_gpu.threads import serial_blas
 
 WIDTHS = (4, 8, 12, 16, 24, 32, 48, 64, 80, 96, 128, 192, 256, 384, 512)
 MARGINS = (1 / 4, 1 / 16, 1 / 64, 1 / 512)  # in radii
@@ -51,6 +52,7 @@ def first_plan(rows: np.ndarray, radius: float) -> Plan:
     return Plan(projection, radius * MARGINS[2], projection, 0.0)
 
 
+@serial_blas()
 def make_plan(
     centres: np.ndarray,
     samples: np.ndarray,
@@ -99,6 +101,7 @@ def make_plan(
     )
 
 
+@serial_blas()
 def scan_projection(centres: np.ndarray, radius: float, reach: float) -> Projection:
     """The cheapest projection in which each centre looks for all others within `reach`."""
     size, d = centres.shape
