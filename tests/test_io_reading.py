@@ -127,6 +127,15 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(save, blocks, case):
     assert Stream([path], Options()).features.names == tuple(NAMES)
 
 
+@pytest.mark.parametrize("delimiter", "\t;| ")
+@pytest.mark.parametrize("width", [2, 3])
+@pytest.mark.parametrize("size", [1, 20, 1e-9])
+def test_decimal_commas_without_a_header_are_not_delimiters(save, delimiter, width, size):
+    rows = (X[:, :width] * size).round(2 if size >= 1 else 12)
+    content = text(rows.tolist(), delimiter, header=None).replace(".", ",")
+    assert np.array_equal(read(save(content)), rows)
+
+
 @pytest.mark.parametrize("case", NAMED)
 def test_a_pipe_reads_as_the_file_does(tmp_path, case):
     os.mkfifo(path := tmp_path / "pipe")

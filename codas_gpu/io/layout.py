@@ -15,6 +15,7 @@ from codas_gpu.io.spelling import COMMENT, is_missing, is_number
 MOST_LINES = 1000  # the table begins within these, comments aside
 _DELIMITERS = "\t;|, "  # a tie goes to the earlier: "1,5;2,5" has two numbers either way
 _UNIT = re.compile(r"[(\[].*[)\]]|.*[/°%µ].*|[kcmn]?(?:m|g|s|l|v|w|pa|hz)|deg|rad|ppm|units?", re.I)
+_HALVES = re.compile(r"\d+(?:[eE][+-]?\d+)?(?:[\t;| ]+[+-]?[\d.]+)+")
 
 csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_LINE))
 
@@ -96,10 +97,15 @@ class _Reading:
 
         return self.delimiter == " " and 2 * sum(map(has_other, self.data)) > len(self.data)
 
-    def merit(self) -> tuple[bool, bool, int]:
+    def cuts_up_numbers(self) -> bool:
+        """Decimal commas taken for delimiters leave the real one between two halves of numbers."""
+        halves = (any(map(_HALVES.fullmatch, row.cells[1:-1])) for row in self.data)
+        return self.delimiter == "," and all(halves)
+
+    def merit(self) -> tuple[bool, bool, bool, int]:
         regular = 2 * len(self.data) >= sum(bool(row.filled) for row in self.rows[self.first :])
         fits = self.header is not None and 1 < len(self.rows[self.header].cells) == self.width
-        return regular, fits, sum(len(row.numbers) for row in self.data)
+        return regular, fits, not self.cuts_up_numbers(), sum(len(row.numbers) for row in self.data)
 
     def is_premature(self, may_be_invalid: bool) -> bool:
         """Whether the only row with numbers could be invalid, a title, or a header of positions."""
