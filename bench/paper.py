@@ -171,11 +171,11 @@ def order(data: Path) -> None:
 
 
 def figure_3(data: Path) -> None:
-    """Figure 3"""
+    """Figure 3. Of third-party sets it shows the micro-clusters alone"""
     streams = [*generated(), *chameleon(data)]
     figure = Figure(figsize=(12, 3.6 * len(streams) / 3), layout="constrained")
     for stream, axes in zip(streams, figure.subplots(len(streams) // 3, 3).flat, strict=False):
-        plot(stream.learned(), stream.X, ax=axes)
+        plot(stream.learned(), stream.X if stream.name in PARAMETERS else None, ax=axes)
         axes.set(title=stream.name, xlabel="", ylabel="")
     figure.savefig(FIGURE, dpi=80)
     print(f"Saved as {FIGURE.name} in docs/images.")

@@ -1,15 +1,16 @@
-"""Draws the pictures in docs/images, with default parameters.
+"""Draws the pictures in docs/images.
 
 python bench/pictures.py
 """
 
+import warnings
 from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from codas_gpu import CODAS, datasets, plot
+from codas_gpu import CODAS, ParameterWarning, datasets, plot
 
 FOLDER = Path(__file__).parents[1] / "docs" / "images"
 
@@ -44,7 +45,26 @@ def stream() -> Figure:
     return figure
 
 
+def radius() -> Figure:
+    figure, axes = row()
+    X, _ = datasets.spiral()
+    for ax, value in zip(axes, (0.25, 0.7, 1.6), strict=True):
+        panel(ax, CODAS(value, 12, 1.9).fit(X), X, f"radius={value}")
+    return figure
+
+
+def half_life() -> Figure:
+    """Two clouds that circle each other."""
+    figure, axes = row()
+    angle = np.linspace(0, 1.3 * np.pi, 30_000) + np.pi * (np.arange(30_000) % 2)
+    X = 6 * np.column_stack([np.cos(angle), np.sin(angle)])
+    X += np.random.default_rng(0).normal(0, 0.4, X.shape)
+    for ax, value in zip(axes, (None, 3000, 600), strict=True):
+        panel(ax, CODAS(0.5, link=2, half_life=value).fit(X), X, f"half_life={value}")
+    return figure
+
+
 if __name__ == "__main__":
-    FOLDER.mkdir(exist_ok=True)
-    for draw in clusters, stream:
-        draw().savefig(FOLDER / f"{draw.__name__}.png", dpi=120)
+    warnings.simplefilter("ignore", ParameterWarning)  # some values are poor on purpose
+    for draw in clusters, stream, radius, half_life:
+        draw().savefig(FOLDER / f"{draw.__name__}.png", dpi=90)

@@ -75,6 +75,23 @@ def test_ten_thousand_micro_clusters_in_300_dimensions_resume_identically(tmp_pa
         assert_same_model(twin, model)
 
 
+def test_a_file_of_version_1_opens_whole(tmp_path):
+    """The command line wrote it, from 1,500 rows of `mixed`. It must never be written again."""
+    path = FIXTURES / "version-1.codas"
+    model = CODAS.load(path)
+    assert model.get_params() == CODAS(alpha=0.9, half_life=1000, scale="standard").get_params()
+    assert (model.radius_, model.min_samples_, model.link_) == (0.1292, 2, 1.9)
+    assert (model.n_samples_seen_, len(model.micro_counts_), model.n_clusters_) == (1500, 196, 32)
+    assert model.feature_names_in_.tolist() == ["x", "y"]
+    queries = pd.DataFrame([[0, 0], [0, 5.2], [8.5, 0], [11, 11]], columns=["x", "y"])
+    assert model.predict(queries).tolist() == [2, 1, 0, -1]
+    assert model.resolve(range(12)).tolist() == [0, 1, 2, 0, 4, 1, 0, 7, 2, 2, 0, 0]
+
+    snapshot, progress = model_file.load_with_progress(path)
+    model_file.save(snapshot, tmp_path / "again", progress)
+    assert (tmp_path / "again").read_bytes() == path.read_bytes()
+
+
 def test_equal_models_give_equal_bytes(tmp_path):
     CODAS(0.9, 2).partial_fit(X[:300]).save(tmp_path / "a")
     other = CODAS(0.9, 2, backend="reference").partial_fit(X[:99]).partial_fit(X[99:300])
