@@ -15,13 +15,22 @@ from codas_gpu.calibration import Review, calibrated, sample_rows
 from codas_gpu.diagnosis import Diagnosis
 from codas_gpu.interrupts import Uninterrupted
 from codas_gpu.parameters import BACKENDS, DEFAULT_LINK, DEFAULT_MIN_SAMPLES, Parameters, Rules
-from codas_gpu.samples import answer, as_rows, as_samples, refuse_bad_values, to_host
+from codas_gpu.samples import (
+    answer,
+    as_rows,
+    as_samples,
+    is_samples,
+    on_device,
+    plainly_good,
+    refuse_bad_values,
+    to_host,
+)
 from codas_gpu.scaling import Scaling
 from codas_gpu.state import State
 from codas_gpu.stepper import DECLINED, Stepper
 
 # Rows are converted and scaled this many values at a time, so a large input is never copied whole.
-_PAGE_VALUES = 2**22
+_PAGE_VALUES, _GPU_PAGE_VALUES = 2**22, 2**25
 _STEPS = 512  # single samples between two that go the long way, where the index is looked after
 
 
@@ -191,9 +200,10 @@ class Model:
         return rows
 
     def _batches(self, rows: Any) -> Iterator[tuple[int, Samples]]:
-        for start, page in _pages(rows, self.scaling, self.learner.batch_rows):
+        on_gpu = self.learner.name == "cuda"
+        for start, page in _pages(rows, self.scaling, self.learner.batch_rows, on_gpu):
             samples = self.scaling.apply(page)
-            yield start, samples if self.learner.name == "cuda" else to_host(samples)
+            yield start, samples if on_gpu else to_host(samples)
 
     def _ask(self, X: Any, question: Callable[[Samples], np.ndarray], dtype: type) -> Any:
         rows = self._admit(X)
@@ -224,17 +234,18 @@ def blank(parameters: Parameters, sample: np.ndarray, n_rows: int, *, whole: boo
     return Snapshot(parameters, rules, scaling, State.empty(sample.shape[1]), review)
 
 
-def _pages(rows: Any, scaling: Scaling, most: int) -> Iterator[tuple[int, Samples]]:
-    as_it_is = rows.flags.c_contiguous and rows.dtype in (np.float32, np.float64)
-    if scaling.kind or not as_it_is:
-        most = min(most, _PAGE_VALUES // rows.shape[1])
+def _pages(rows: Any, scaling: Scaling, most: int, on_gpu: bool) -> Iterator[tuple[int, Samples]]:
+    if scaling.kind or not is_samples(rows):
+        most = min(most, (_GPU_PAGE_VALUES if on_gpu else _PAGE_VALUES) // rows.shape[1])
     for start in range(0, len(rows), most):
         yield start, as_samples(rows[start : start + most])
 
 
 def _check(rows: Any, scaling: Scaling) -> None:
     """Read all of a call before any of it is learned, so that a refused call learns nothing."""
-    for start, page in _pages(rows, scaling, 2**28 // rows.shape[1]):
+    if scaling.kind != "standard" and plainly_good(rows):
+        return
+    for start, page in _pages(rows, scaling, 2**28 // rows.shape[1], on_device(rows)):
         refuse_bad_values(page, start)
         if scaling.kind == "standard":  # "unit" cannot leave the range
             refuse_bad_values(scaling.apply(page), start, " after scaling")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from codas_gpu.backends.base import Samples
+from codas_gpu.conversion import contiguous
 from codas_gpu.jit import frozen, kernel
 from codas_gpu.parameters import LARGEST_VALUE
 from codas_gpu.threads import over_rows
@@ -40,12 +41,17 @@ def as_rows(X: Any) -> Any:
     return X
 
 
+def is_samples(rows: Any) -> bool:
+    """Whether `as_samples` has nothing to convert."""
+    return rows.flags.c_contiguous and rows.dtype in (np.float32, np.float64)
+
+
 def as_samples(rows: Any) -> Samples:
     """Rows as C-contiguous float32 if that loses nothing, and otherwise as float64."""
     dtype = np.float32 if np.can_cast(rows.dtype, np.float32) else np.float64
     if on_device(rows):
         return device_arrays().contiguous(rows, dtype)
-    return frozen(np.require(rows, dtype, ["C", "A"]))
+    return frozen(contiguous(rows, dtype))
 
 
 def taken(rows: Any, chosen: np.ndarray) -> Any:
@@ -62,6 +68,14 @@ def to_host(rows: Any, chosen: np.ndarray | None = None) -> np.ndarray:
 def answer(values: np.ndarray, rows: Any) -> Any:
     """A result, in the memory that the question's rows are in."""
     return device_arrays().to_device(values, rows) if on_device(rows) else values
+
+
+def plainly_good(rows: Any) -> bool:
+    """Whether all values are seen to be in range without converting them."""
+    if rows.dtype.kind != "f":
+        return True
+    columns = rows.T if isinstance(rows, np.ndarray) and not rows.flags.c_contiguous else None
+    return columns is not None and is_samples(columns) and _first_bad(as_samples(columns)) < 0
 
 
 def refuse_bad_values(samples: Samples, first_row: int, when: str = "") -> None:

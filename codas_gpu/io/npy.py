@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from codas_gpu.io.source import Block, Column, InputError, Kind, positions
-from codas_gpu.samples import MOST_FEATURES
+from codas_gpu.samples import MOST_FEATURES, as_samples
 
 _BLOCK_VALUES = 2**23
 _MOST_ROWS = 2**18
@@ -29,9 +29,8 @@ class Npy:
         self._n_rows, width = array.shape
         if width > 2 * MOST_FEATURES:
             raise InputError(f"{path} has {width:,} features; the limit is {MOST_FEATURES:,}.")
-        # Arrow has no long double, and NumPy is slow on float16.
-        self._dtype = np.dtype(np.float32 if np.can_cast(array.dtype, np.float32) else np.float64)
-        self._carried = np.dtype(np.int64) if array.dtype.kind in "iu" else self._dtype
+        is_whole = array.dtype.kind in "iu"  # of the floats, Arrow lacks the longest
+        self._carried = np.dtype(np.int64) if is_whole else as_samples(array[:0]).dtype
         type = pa.from_numpy_dtype(self._carried)
         self.columns = [Column(name, Kind.NUMBERS, type) for name in positions(width)]
 
@@ -47,7 +46,7 @@ class Npy:
             def cells(at: int, part: np.ndarray = part) -> pa.ChunkedArray:
                 return pa.chunked_array([part[:, at].astype(self._carried)])
 
-            rows = np.ascontiguousarray(part[:, chosen], self._dtype)
+            rows = as_samples(part[:, chosen])
             unread = (self._n_rows - stop) * array.strides[0] if array.flags.c_contiguous else 0
             numbers = range(start + 1, stop + 1)
             yield Block(rows, cells, numbers, {}, size - unread, stop / self._n_rows)

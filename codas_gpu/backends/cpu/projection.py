@@ -18,13 +18,24 @@ row that could overflow has mass −inf, so that nothing about it is ever ruled 
 Points are stored in *panels* of 16, a coordinate to a vector, after one vector of their masses.
 """
 
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int64
 
 from codas_gpu.backends.cpu.micro import ROOM
-from codas_gpu.backends.cpu.simd import broadcast, load, multiply_add, repeat, store, tree_sum
+from codas_gpu.backends.cpu.simd import (
+    broadcast,
+    load,
+    load_rest,
+    multiply_add,
+    narrow,
+    repeat,
+    store,
+    tree_sum,
+    widen,
+)
 from codas_gpu.jit import inline, kernel, routine
 
 PANEL = 16
@@ -50,7 +61,7 @@ def rounded_up(count: int, unit: int) -> int:
 
 def aligned(*shape: int) -> np.ndarray:
     """Unset float32 memory whose vectors do not straddle cache lines."""
-    raw = np.empty(int(np.prod(shape)) + PANEL, np.float32)
+    raw = np.empty(prod(shape) + PANEL, np.float32)
     start = -raw.ctypes.data % 64 // 4
     return raw[start : start + len(raw) - PANEL].reshape(shape)
 
@@ -169,10 +180,12 @@ def _mass(kappa: float, u: np.ndarray, point: np.ndarray) -> float:
 
 @inline
 def _centred(projection: Projection, x: np.ndarray, u: np.ndarray) -> None:
-    for at in range(len(x)):
-        u[at] = (x[at] - projection.origin[at]) * projection.scale
-    for at in range(len(x), len(u)):
-        u[at] = 0
+    origin, scale, whole = projection.origin, repeat(projection.scale, PANEL), len(x) & -PANEL
+    for at in range(0, whole, PANEL):
+        store(u, at, narrow((widen(load(x, at, PANEL)) - load(origin, at, PANEL)) * scale))
+    if whole < len(x):  # `u` has room for whole vectors, and the rest of its last one is 0
+        rest = widen(load_rest(x, whole, PANEL)) - load_rest(origin, whole, PANEL)
+        store(u, whole, narrow(rest * scale))
 
 
 @routine

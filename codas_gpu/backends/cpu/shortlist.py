@@ -3,12 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import int64
+from numba import int64, uint64
 
 from codas_gpu.backends.cpu.projection import (
     PANEL,
     TILE,
     Projection,
+    aligned,
     limit,
     project,
     rounded_up,
@@ -20,7 +21,8 @@ from codas_gpu.backends.cpu.simd import below, broadcast, load, lowest_bit
 from codas_gpu.jit import kernel, routine
 
 LENGTH = 48
-_BLOCK_VALUES = 2**15  # panels are taken 128 KB at a time, which stays in the second-level cache
+# Panels are taken at most this many, and 128 KB, at a time, which stays in the cache.
+_BLOCK, _BLOCK_VALUES = 64, 2**15
 EXACT, SWEPT = range(2)
 
 
@@ -32,6 +34,14 @@ class Shortlists(NamedTuple):
     bounds: np.ndarray  # and their bounds
     floors: np.ndarray  # no anchor left off a list has a lower bound
     tally: np.ndarray  # the EXACT distances, and the anchors SWEPT, that using the lists took
+
+
+class _Scratch(NamedTuple):
+    work: np.ndarray
+    bars: np.ndarray  # each row's floor, as the products see it
+    tiles: np.ndarray  # the products of a tile of rows with some panels of a block
+    panels: np.ndarray  # which those are
+    chosen: np.ndarray  # the tiles with a hit for one row
 
 
 def blank_shortlists(projection: Projection, n_samples: int) -> Shortlists:
@@ -55,11 +65,13 @@ def shortlists(
 ) -> Shortlists:
     """List the anchors that may be within `reach`, or the lowest of them where there are many."""
     lists = blank_shortlists(projection, len(samples))
-    bars, spill = (
+    scratch = _Scratch(
+        workspace(projection),
         np.full(len(lists.floors), -np.inf, np.float32),
-        np.empty(TILE * PANEL, np.float32),
+        aligned(_BLOCK, TILE, PANEL),
+        *np.empty((2, _BLOCK), np.int64),
     )
-    _screen(projection, panels, size, samples, reach, lists, workspace(projection), bars, spill)
+    _screen(projection, panels, size, samples, reach, lists, scratch)
     return lists
 
 
@@ -71,57 +83,67 @@ def _screen(
     samples: np.ndarray,
     reach: float,
     lists: Shortlists,
-    work: np.ndarray,
-    bars: np.ndarray,
-    spill: np.ndarray,
+    scratch: _Scratch,
 ) -> None:
-    project(projection, samples, work, lists.points, lists.masses)
+    bars = scratch.bars
+    project(projection, samples, scratch.work, lists.points, lists.masses)
     for row in range(len(samples)):
         lists.floors[row] = limit(projection, reach)
-        bars[row] = lists.floors[row] - lists.masses[row]  # the floor, as the products see it
+        bars[row] = lists.floors[row] - lists.masses[row]
     n_panels = (size + PANEL - 1) // PANEL
-    block = 1 + _BLOCK_VALUES // (PANEL * projection.width)
+    block = min(_BLOCK, 1 + _BLOCK_VALUES // (PANEL * projection.width))
     for first in range(0, n_panels, block):
         for row in range(0, len(samples), TILE):
+            # Hits come at random, so a branch on them would mostly be mispredicted. Instead every
+            # tile is written down, and one without a hit is overwritten by the next.
+            kept = int64(0)
             for panel in range(first, min(first + block, n_panels)):
                 tile = tile_products(lists.points, row, panels, panel)
-                if (
+                store_tile(scratch.tiles, kept * TILE * PANEL, int64(PANEL), tile)
+                scratch.panels[uint64(kept)] = panel
+                kept += (
                     below(tile[0], broadcast(bars, row, PANEL))
                     | below(tile[1], broadcast(bars, row + 1, PANEL))
                     | below(tile[2], broadcast(bars, row + 2, PANEL))
                     | below(tile[3], broadcast(bars, row + 3, PANEL))
                     | below(tile[4], broadcast(bars, row + 4, PANEL))
                     | below(tile[5], broadcast(bars, row + 5, PANEL))
-                ):
-                    store_tile(spill, int64(0), int64(PANEL), tile)
-                    _note(lists, bars, spill, row, panel)
+                ) != 0
+            if kept:
+                _note(lists, scratch, kept, row)
 
 
 @routine
-def _note(lists: Shortlists, bars: np.ndarray, spill: np.ndarray, first: int, panel: int) -> None:
-    for half in range(0, TILE, 3):
-        hits = 0
-        for at in range(3):
-            products = load(spill, (half + at) * PANEL, PANEL)
-            hits |= below(products, broadcast(bars, first + half + at, PANEL)) << at * PANEL
-        while hits:
-            hit = half * PANEL + lowest_bit(hits)
-            hits &= hits - 1
-            row = first + (hit >> 4)
-            length = lists.lengths[row]
-            lists.who[row, length] = panel * PANEL + (hit & 15)
-            lists.bounds[row, length] = max(lists.masses[row] + spill[hit], 0.0)
-            lists.lengths[row] = length + 1
-            if length + 1 == LENGTH:
-                _shorten(lists, row)
-                # A floor of 0 rules out nothing, so such a list need not be kept up.
-                floor = lists.floors[row]
-                bars[row] = floor - lists.masses[row] if floor > 0 else -np.inf
+def _note(lists: Shortlists, scratch: _Scratch, kept: int, first: int) -> None:
+    """Put the hits in the kept tiles on the lists of their rows."""
+    _, bars, tiles, panels, chosen = scratch
+    for row in range(first, first + TILE):
+        bar, start, count = broadcast(bars, row, PANEL), (row - first) * PANEL, uint64(0)
+        for tile in range(kept):
+            chosen[count] = tile
+            count += uint64(below(load(tiles, start + tile * TILE * PANEL, PANEL), bar) != 0)
+        who, bounds = lists.who[row], lists.bounds[row]
+        length, mass = uint64(lists.lengths[row]), lists.masses[row]
+        for tile in chosen[:count]:
+            at = start + tile * TILE * PANEL
+            hits = below(load(tiles, at, PANEL), bar)
+            while hits:
+                lane = lowest_bit(hits)
+                hits &= hits - 1
+                who[length] = panels[uint64(tile)] * PANEL + lane
+                bounds[length] = max(mass + tiles.flat[uint64(at + lane)], 0.0)
+                length += uint64(1)
+                if length == LENGTH:
+                    length = uint64(_shorten(lists, row))
+                    # A floor of 0 rules out nothing, so such a list need not be kept up.
+                    bars[row] = lists.floors[row] - mass if lists.floors[row] > 0 else -np.inf
+                    bar = broadcast(bars, row, PANEL)
+        lists.lengths[row] = length
 
 
 @routine
-def _shorten(lists: Shortlists, row: int) -> None:
-    """Drop the bounds from the mean up, which is at least one, and lower the floor to it."""
+def _shorten(lists: Shortlists, row: int) -> int:
+    """Lower a full list's floor to its mean, which drops at least one. Returns the new length."""
     who, bounds = lists.who[row], lists.bounds[row]
     total = 0.0
     for bound in bounds:
@@ -131,4 +153,5 @@ def _shorten(lists: Shortlists, row: int) -> None:
     for at in range(LENGTH):
         who[kept], bounds[kept] = who[at], bounds[at]
         kept += bounds[kept] < floor
-    lists.lengths[row], lists.floors[row] = kept, floor
+    lists.floors[row] = floor
+    return kept

@@ -145,6 +145,15 @@ def widen(_: Any, vector: Any) -> Lowering:
 
 
 @intrinsic
+def narrow(_: Any, vector: Any) -> Lowering:
+    """The nearest values in float32."""
+    short = Vector(types.float32, vector.count)
+    return short(vector), (
+        lambda context, builder, signature, args: builder.fptrunc(args[0], short.llvm)
+    )
+
+
+@intrinsic
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Lowering:
     """a·b + c, fused where that is faster: for bounds only."""
     return a(a, a, a), (
