@@ -57,7 +57,7 @@ class CpuBackend:
             self._index.reach = reach
             self._index.outdate()
         else:
-            self._index = ScreenIndex(self.work, rules.squared_radius * ROOM, reach)
+            self._index = ScreenIndex(self.work, d, rules.squared_radius * ROOM, reach)
 
     def export(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         micro, size = self._micro, len(self)
@@ -138,7 +138,8 @@ class CpuBackend:
             core = self._micro.core()
             micro = Micro.of(self._rules, len(core), *(array[core] for array in self._micro[:4]))
             plan = self._index.plan if isinstance(self._index, ScreenIndex) else None
-            index = ScreenIndex(self.work, cutoff, plan=plan if cutoff < np.inf else None)
+            d = samples.shape[1]
+            index = ScreenIndex(self.work, d, cutoff, plan=plan if cutoff < np.inf else None)
             self._core_views[cutoff] = np.append(core, -1).astype(np.int32), micro, index
         names, micro, index = self._core_views[cutoff]
         holders, ratios = index.predict(micro, samples)

@@ -13,11 +13,12 @@ ROWS = 512
 class Frame(NamedTuple):
     origin: np.ndarray
     scale: float
-    directions: np.ndarray  # (d, most_width(d)), leading first; about orthonormal, or zero
+    directions: np.ndarray  # (d, width), leading first; about orthonormal, or zero
 
 
-def most_width(d: int) -> int:
-    return min(d * 3 // 16 * 4, max(128, d // 96 * 16), ROWS)
+def most_width(d: int, size: int) -> int:
+    """Beyond this, projecting costs more than it can save on `size` centres."""
+    return min(d * 3 // 16 * 4, max(128, d // 96 * 16), ROWS, size // 32 * 16)
 
 
 def evenly(rows: np.ndarray, most: int) -> np.ndarray:
@@ -40,18 +41,17 @@ def placed(rows: np.ndarray, origin: np.ndarray, scale: float) -> np.ndarray:
     return out
 
 
-def fit_frame(rows: np.ndarray, radius: float) -> Frame:
+def fit_frame(rows: np.ndarray, radius: float, width: int) -> Frame:
     origin = middle(rows)
     lengths = np.sort(np.linalg.norm(evenly(rows, 32) - origin, axis=1))
     typical = max(float(lengths[len(lengths) * 3 // 4]), radius)
     # The radius is 1, unless that would put typical rows near float32's overflow.
     scale = 1 / max(radius, typical * 1e-9)
-    A = placed(rows, origin, 1 / typical)
-    A /= np.sqrt(np.einsum("ij,ij->i", A, A).clip(1))[:, None]  # outliers count as typical rows
-    A -= A.mean(axis=0)
-    width = most_width(rows.shape[1])
     directions = np.zeros((rows.shape[1], width))
     if width:
+        A = placed(rows, origin, 1 / typical)
+        A /= np.sqrt(np.einsum("ij,ij->i", A, A).clip(1))[:, None]  # outliers count as typical
+        A -= A.mean(axis=0)
         found = evenly(A, width).T
         for _ in range(2):  # subspace iteration
             found = _orthonormal(A.T @ (A @ found.astype(np.float32)))

@@ -66,8 +66,14 @@ class ScreenIndex:
     margin = 1 / 4  # the watch's, in radii
 
     def __init__(
-        self, work: Counter[str], cutoff: float, reach: float = 0, plan: tuning.Plan | None = None
+        self,
+        work: Counter[str],
+        d: int,
+        cutoff: float,
+        reach: float = 0,
+        plan: tuning.Plan | None = None,
     ) -> None:
+        self._d = d
         self._work, self._cutoff, self.reach, self.plan = work, cutoff, reach, plan
         self._budget = tuning.Budget(patience=10 if plan else 1)
         self._screens: tuple[screen.Screen, core_screen.CoreScreen] | None = None
@@ -113,29 +119,28 @@ class ScreenIndex:
         return self._screens
 
     def _due(self, index: screen.Screen) -> bool:
-        d, size = len(index.projection.origin), int(index.sizes[screen.MAIN])
-        return self._budget.due(tuning.planning_cost(d, size))
+        return self._budget.due(tuning.planning_cost(self._d, int(index.sizes[screen.MAIN])))
 
     def _shortlists(self, index: screen.Screen, samples: np.ndarray) -> Shortlists:
         reach = self._cutoff**0.5 * ROOM + index.margin
         return shortlists(index.projection, index.panels, index.sizes[screen.MAIN], samples, reach)
 
     def _row_cost(self, index: screen.Screen) -> float:
-        d, width = len(index.projection.origin), index.projection.width
-        return tuning.screen_cost(d, width, int(index.sizes[screen.MAIN]))
+        return tuning.Shape.of(index.projection).cost(int(index.sizes[screen.MAIN]))
 
     def _piece_rows(self, index: screen.Screen) -> int:
         """Enough to hide Python's overhead and to reuse each panel; few enough to stay in cache."""
-        return TILE * int(min(max(5e5 / self._row_cost(index) / TILE, 32), 350))
+        return TILE * int(min(max(5e5 / self._row_cost(index) / TILE, 32), 700))
 
     def _charge(self, index: screen.Screen, lists: Shortlists, rows: int) -> None:
         assert self.plan
-        d, width = len(index.projection.origin), index.projection.width
+        d, width = self._d, index.projection.width
         tally = lists.tally.tolist()
         survivors = tally[EXACT] * tuning.exact_cost(d) + tally[SWEPT] * width * tuning.SWEPT
         self._budget.charge(rows * self._row_cost(index), survivors, rows * self.plan.expected)
         self._work["screen"] += rows
-        self._work["projected"] += rows if width < d else 0
+        self._work["projected"] += rows if len(index.projection.basis) else 0
+        self._work["truncated"] += rows if len(index.projection.origin) < d else 0
         self._work["exact"] += tally[EXACT]
         self._work["swept"] += tally[SWEPT]
 
@@ -148,9 +153,8 @@ class ScreenIndex:
     def charge_scans(self, scans: int, exact: int) -> None:
         if scans and self._screens:
             index = self._screens[1]
-            d, width = len(index.projection.origin), index.projection.width
-            scanning = scans * tuning.screen_cost(d, width, int(index.size[0]), tuning.SWEPT)
-            self._budget.charge(scanning, exact * tuning.exact_cost(d), 0)
+            scan = tuning.Shape.of(index.projection).cost(int(index.size[0]), tuning.SWEPT)
+            self._budget.charge(scans * scan, exact * tuning.exact_cost(self._d), 0)
 
     def learn(self, micro: Micro, samples: np.ndarray, commit: CommitPiece) -> None:
         """Commit one stretch. Other threads screen its later pieces meanwhile."""

@@ -67,7 +67,11 @@ def aligned(*shape: int) -> np.ndarray:
 
 
 def make_projection(origin: np.ndarray, scale: float, directions: np.ndarray | None) -> Projection:
-    """A projection onto the columns of `directions`, or at full width with `None`."""
+    """A projection onto the columns of `directions`, or at full width with `None`.
+
+    With a short `origin`, a multiple of PANEL long, only that many leading features are read. The
+    distance among those is no greater than the whole.
+    """
     d = len(origin)
     if directions is None:
         width, eta, theta, basis = (
@@ -180,10 +184,11 @@ def _mass(kappa: float, u: np.ndarray, point: np.ndarray) -> float:
 
 @inline
 def _centred(projection: Projection, x: np.ndarray, u: np.ndarray) -> None:
-    origin, scale, whole = projection.origin, repeat(projection.scale, PANEL), len(x) & -PANEL
+    origin, scale = projection.origin, repeat(projection.scale, PANEL)
+    whole = len(origin) & -PANEL
     for at in range(0, whole, PANEL):
         store(u, at, narrow((widen(load(x, at, PANEL)) - load(origin, at, PANEL)) * scale))
-    if whole < len(x):  # `u` has room for whole vectors, and the rest of its last one is 0
+    if whole < len(origin):  # `u` has room for whole vectors, and the rest of its last one is 0
         rest = widen(load_rest(x, whole, PANEL)) - load_rest(origin, whole, PANEL)
         store(u, whole, narrow(rest * scale))
 

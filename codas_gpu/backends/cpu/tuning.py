@@ -15,6 +15,7 @@ from codas_gpu.backends.cpu.projection import PANEL, Projection, make_projection
 from codas_gpu.threads import serial_blas
 
 WIDTHS = (4, 8, 12, 16, 24, 32, 48, 64, 80, 96, 128, 192, 256, 384, 512)
+DEPTHS = (16, 32, 64, 128, 256)
 MARGINS = (1 / 4, 1 / 16, 1 / 64, 1 / 512)  # in radii
 PROBES = 32
 _CENTRES = 512
@@ -22,6 +23,22 @@ _CENTRES = 512
 TILED = 0.025  # one multiply-add in a tile
 SWEPT = 0.08  # one in a single row, which waits for memory
 LISTED = 10.0  # one entry on a shortlist
+
+
+class Shape(NamedTuple):
+    """A projection reads `depth` leading features. At a `width` as great, it only centres them."""
+
+    depth: int
+    width: int
+
+    @classmethod
+    def of(cls, projection: Projection) -> "Shape":
+        return cls(len(projection.origin), projection.width)
+
+    def cost(self, size: int, rate: float = TILED) -> float:
+        """Of one row's bounds to `size` centres."""
+        projecting = self.depth * rounded_up(self.width, PANEL) if self.width < self.depth else 0
+        return 0.2 * self.depth + rate * (projecting + rounded_up(size, PANEL) * (self.width + 2))
 
 
 class Plan(NamedTuple):
@@ -35,14 +52,8 @@ def exact_cost(d: int) -> float:
     return 20 + 0.25 * d
 
 
-def screen_cost(d: int, width: int, size: int, rate: float = TILED) -> float:
-    """The cost of one row's bounds. A width of `d` or more is no projection."""
-    projecting = d * rounded_up(width, PANEL) if width < d else 0
-    return 0.2 * d + rate * (projecting + size * (width + 2))
-
-
 def planning_cost(d: int, size: int) -> float:
-    width = directions.most_width(d)
+    width = directions.most_width(d, size)
     return 1e6 + 6 * d * directions.ROWS + 30 * d * width + 250 * width**2 + 2 * d * size
 
 
@@ -70,7 +81,7 @@ def make_plan(
     size, d = centres.shape
     others = evenly(samples[len(nearest) :], directions.ROWS // 2)
     rows = np.concatenate([evenly(centres, directions.ROWS - len(others)), others])
-    frame = fit_frame(rows, radius)
+    frame = fit_frame(rows, radius, directions.most_width(d, size))
     some = np.random.default_rng(size).permutation(size)[:_CENTRES]
     probes = np.concatenate([samples[: len(nearest)], centres[some[:PROBES]]])
     bounds = _bounds(frame, probes, centres[some])
@@ -82,22 +93,22 @@ def make_plan(
 
     options = []
     last = min(int(shortlist.LENGTH / 2 / share), len(some) - 1)  # that a list is sure to keep
-    for width, bound in bounds.items():
+    for shape, bound in bounds.items():
         bound = bound[: len(nearest)]
         floors = np.partition(bound, last)[:, last] if size > shortlist.LENGTH else np.inf
         for margin in MARGINS if step else (0.0,):
             margin *= radius
             exact = expected(bound, nearest[:, None] + margin / 2)
             unsure = np.count_nonzero(floors < _squared(frame, nearest + margin)) / len(nearest)
-            survivors = exact * exact_cost(d) + unsure * screen_cost(d, width, size, SWEPT)
+            survivors = exact * exact_cost(d) + unsure * shape.cost(size, SWEPT)
             listed = shortlist.LENGTH * log1p(expected(bound, cutoff + margin) / shortlist.LENGTH)
-            anchoring = min(1, step / margin) * screen_cost(d, width, 128, SWEPT) if step else 0
-            cost = screen_cost(d, width, size) + LISTED * listed + survivors + 2 * anchoring
-            options.append((cost, width, margin, survivors))
-    _, width, margin, survivors = min(options)
-    of_centres = {width: bound[len(nearest) :] for width, bound in bounds.items()}
+            anchoring = min(1, step / margin) * shape.cost(128, SWEPT) if step else 0
+            cost = shape.cost(size) + LISTED * listed + survivors + 2 * anchoring
+            options.append((cost, shape, margin, survivors))
+    _, shape, margin, survivors = min(options)
+    of_centres = {shape: bound[len(nearest) :] for shape, bound in bounds.items()}
     return Plan(
-        _projection(frame, width), margin, _for_scans(frame, of_centres, size, reach), survivors
+        _projection(frame, shape), margin, _for_scans(frame, of_centres, size, reach), survivors
     )
 
 
@@ -105,25 +116,27 @@ def make_plan(
 def scan_projection(centres: np.ndarray, radius: float, reach: float) -> Projection:
     """The cheapest projection in which each centre looks for all others within `reach`."""
     size, d = centres.shape
-    if size * screen_cost(d, d, size // 2, SWEPT) < 2 * planning_cost(d, size):
+    if size * Shape(d, d).cost(size // 2, SWEPT) < 2 * planning_cost(d, size):
         return first_plan(centres, radius).projection
-    frame = fit_frame(evenly(centres, directions.ROWS), radius)
+    frame = fit_frame(evenly(centres, directions.ROWS), radius, directions.most_width(d, size))
     some = centres[np.random.default_rng(size).permutation(size)[:_CENTRES]]
     return _for_scans(frame, _bounds(frame, some[:PROBES], some), size, reach)
 
 
-def _for_scans(frame: Frame, bounds: dict[int, np.ndarray], size: int, reach: float) -> Projection:
+def _for_scans(
+    frame: Frame, bounds: dict[Shape, np.ndarray], size: int, reach: float
+) -> Projection:
     d = len(frame.origin)
 
-    def cost(width: int) -> float:
-        share = np.count_nonzero(bounds[width] < _squared(frame, reach)) / bounds[width].size
-        return screen_cost(d, width, size, SWEPT) + size * share * exact_cost(d)
+    def cost(shape: Shape) -> float:
+        share = np.count_nonzero(bounds[shape] < _squared(frame, reach)) / bounds[shape].size
+        return shape.cost(size, SWEPT) + size * share * exact_cost(d)
 
     return _projection(frame, min(bounds, key=cost))
 
 
-def _bounds(frame: Frame, probes: np.ndarray, centres: np.ndarray) -> dict[int, np.ndarray]:
-    """Roughly, the screen's squared bounds from probes to centres, at each width."""
+def _bounds(frame: Frame, probes: np.ndarray, centres: np.ndarray) -> dict[Shape, np.ndarray]:
+    """Roughly, the screen's squared bounds from probes to centres, in each shape."""
     d, most = frame.directions.shape
     u, v = placed(probes, frame.origin, frame.scale), placed(centres, frame.origin, frame.scale)
     directions = frame.directions.astype(np.float32)
@@ -135,17 +148,18 @@ def _bounds(frame: Frame, probes: np.ndarray, centres: np.ndarray) -> dict[int, 
         squares += np.einsum("ij,ij->i", b, b)
         return squares
 
-    bounds = {w: squared_distances(p[:, :w], q[:, :w]) for w in WIDTHS if w <= most}
-    return bounds | {d: squared_distances(u, v)}
+    bounds = {Shape(d, w): squared_distances(p[:, :w], q[:, :w]) for w in WIDTHS if w <= most}
+    depths = [*(depth for depth in DEPTHS if 2 * depth <= d), d]
+    return bounds | {Shape(w, w): squared_distances(u[:, :w], v[:, :w]) for w in depths}
 
 
 def _squared(frame: Frame, lengths: np.ndarray | float) -> np.ndarray:
     return np.square(np.minimum(lengths * frame.scale, 1e18), dtype=np.float32)
 
 
-def _projection(frame: Frame, width: int) -> Projection:
-    full = width == len(frame.origin)
-    return make_projection(frame.origin, frame.scale, None if full else frame.directions[:, :width])
+def _projection(frame: Frame, shape: Shape) -> Projection:
+    directions = frame.directions[:, : shape.width] if shape.width < shape.depth else None
+    return make_projection(frame.origin[: shape.depth], frame.scale, directions)
 
 
 class Budget:
