@@ -9,13 +9,14 @@ import sys
 import tempfile
 import time
 import tracemalloc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from statistics import median
 
 import numpy as np
 from harness import Stream, blobs, rounded, run, table, uniform
+from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
 from codas_gpu import CODAS
@@ -68,8 +69,10 @@ def samples(_: Path) -> None:
 def bad_streams() -> Iterator[Stream]:
     rng = np.random.default_rng(0)
     for d, some_found, all_found in ((128, 12.0, 9.0), (768, 34.8, 31.0)):
-        X = rng.standard_normal((12_000, d), np.float32)
+        X = rng.standard_normal((100_000, d), np.float32)
         yield Stream(f"no structure, d = {d}", X, None, {"radius": some_found})
+        X = X[:12_000]
+        yield Stream(f"the same, short, d = {d}", X, None, {"radius": some_found})
         yield Stream(f"every sample founds, d = {d}", X, None, {"radius": all_found})
         parameters = {"radius": all_found, "min_samples": 1}
         yield Stream(f"the same, and each is core, d = {d}", X, None, parameters)
@@ -91,37 +94,37 @@ def worst_cases(_: Path) -> None:
             ours, theirs = rates({0: stream.job(), 1: peer}, 3).values()
             yield [
                 stream.name,
+                f"{len(stream.X):,}",
                 f"{mean:,}",
                 rounded(ours),
                 rounded(theirs),
                 f"{ours / theirs:.2f}×",
             ]
 
-    table(["Stream", "Mean centres", "Samples/s", "Product and argmin", "Ratio"], rows())
+    table(["Stream", "Rows", "Mean centres", "Samples/s", "Product and argmin", "Ratio"], rows())
 
 
 def threads(_: Path) -> None:
-    """Two threads against one, on 1,000 blobs at d = 768"""
-    stream = blobs(1000, 768)
-    model = stream.learned()
-    fresh = partial(CODAS, **stream.parameters, backend="cpu", compute_labels=False)
-    calls = {
-        "learn, in one call": lambda: fresh().partial_fit(stream.X),
-        "learn, in calls of 4,096": stream.learned,
-        "predict": lambda: model.predict(stream.X),
-    }
+    """Two threads against one, at d = 768, in one call"""
 
-    def limited(name: str, count: int) -> None:
+    def limited(call: Callable[[], object], count: int) -> None:
         with threadpool_limits(count):
-            calls[name]()
+            call()
 
-    def rows() -> Iterator[list[object]]:
-        for name in calls:
-            jobs = {n: Job(partial(limited, name, n), len(stream.X)) for n in (1, 2)}
-            one, two = rates(jobs, 7).values()
-            yield [name, rounded(one), rounded(two), f"{two / one:.2f}×"]
+    def rows(stream: Stream) -> Iterator[list[object]]:
+        X, model = stream.X, stream.learned()
+        calls = {
+            "learn, from empty": partial(clone(model).fit, X),
+            "learn, settled": partial(model.partial_fit, X),
+            "predict": partial(model.predict, X),
+        }
+        for name, call in calls.items():
+            jobs = {n: Job(partial(limited, call, n), len(X)) for n in (1, 2)}
+            one, two = rates(jobs, 7, seconds=10).values()
+            yield [stream.name, name, rounded(one), rounded(two), f"{two / one:.2f}×"]
 
-    table(["Work", "One thread, samples/s", "Two", "Ratio"], rows())
+    every = (row for n_blobs in (1000, 4000) for row in rows(blobs(n_blobs, 768)))
+    table(["Stream", "Work", "One thread, samples/s", "Two", "Ratio"], every)
 
 
 def forgetting(_: Path) -> None:

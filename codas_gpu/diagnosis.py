@@ -114,7 +114,7 @@ class Diagnosis:
             return f"{finding} Try radius={spread / 3:.4g}." if spread else None
         land = survey(rows, whole=False)
         largest = [np.bincount(groups + 1).max() / len(rows) for groups in land.groupings]
-        if np.median(largest) > 0.75 and rules.radius < 10 * land.far:
+        if max(largest) > 0.75 and rules.radius < 10 * land.far:
             self._stop()  # the samples really are one cloud
             return None
         return f"{finding} {self._advice(rows, state)}"

@@ -9,6 +9,7 @@ from tests.equivalence import assert_equals_reference
 from tests.streams import STREAMS
 
 pytestmark = pytest.mark.filterwarnings("ignore::codas_gpu.ParameterWarning")
+SHORT_CUTS = {"blobs-128": "truncated", "sheet-24": "projected", "forgetting-24": "projected"}
 
 
 def compare(name):
@@ -26,8 +27,8 @@ def early_plans(monkeypatch):
 def test_a_projected_screen_equals_the_reference(name):
     work = compare(name).learner.work
     assert work["plans"] or name.startswith("identical_rows")
-    if name in ("blobs-128", "sheet-24", "random_walk-48"):
-        assert work["projected"] > 500
+    if name in SHORT_CUTS:
+        assert work[SHORT_CUTS[name]] > 500
 
 
 def projections(change):
@@ -56,7 +57,7 @@ SHRUNK = {
     "the screen's limit": ("sheet-24", projections(lambda p: p._replace(gain=0.8 * p.gain))),
     "the basis's norm": ("sheet-24", projections(lambda p: p._replace(basis=1.2 * p.basis))),
     "a centre's travel": (
-        "random_walk-48",
+        "sheet-24",
         before(ScreenIndex, "_shortlists", lambda _, index, samples: index.travel.fill(0)),
     ),
     "the grid's cell": ("sheet-2", lambda patch: patch.setattr(grid, "CELL", 0.8)),
@@ -70,6 +71,7 @@ SHRUNK = {
 @pytest.mark.parametrize("bound", SHRUNK)
 def test_shrinking_a_bound_breaks_the_equality(bound, monkeypatch):
     name, shrink = SHRUNK[bound]
+    monkeypatch.setattr(tuning, "MARGINS", [1 / 4] * 4)  # the widest, where travel matters most
     compare(name)
     shrink(monkeypatch)
     with pytest.raises(AssertionError):

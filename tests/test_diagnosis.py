@@ -63,6 +63,7 @@ HEALTHY = {
     "clouds": (CLOUDS[0], {"radius": 0.7}),
     "clouds, one after another": (sorted_by_class(*CLOUDS), {"radius": 0.7}),
     "one cloud": (np.random.default_rng(0).normal(size=(5000, 2)), {"radius": 0.6}),
+    "one wide cloud": (np.random.default_rng(0).normal(size=(4000, 768)), {"radius": 36}),
     "many small blobs": (datasets.blobs(30_000, 32, 3000)[0], {"radius": 1.0}),
     "no parameters": (BLOBS[0], {}),
 }

@@ -18,7 +18,7 @@ class Frame(NamedTuple):
 
 def most_width(d: int, size: int) -> int:
     """Beyond this, projecting costs more than it can save on `size` centres."""
-    return min(d * 3 // 16 * 4, max(128, d // 96 * 16), ROWS, size // 32 * 16)
+    return min(d * 3 // 16 * 4, max(96, d // 128 * 16), ROWS, size // 32 * 16)
 
 
 def evenly(rows: np.ndarray, most: int) -> np.ndarray:

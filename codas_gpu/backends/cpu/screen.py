@@ -26,7 +26,7 @@ from codas_gpu.backends.cpu.projection import (
     workspace,
 )
 from codas_gpu.backends.cpu.shortlist import EXACT, SWEPT
-from codas_gpu.backends.cpu.simd import below, lowest_bit, repeat
+from codas_gpu.backends.cpu.simd import below, lowest_bit, prefetch, repeat
 from codas_gpu.jit import kernel
 
 MOST_FRESH = 256
@@ -102,15 +102,11 @@ def nearest(
     projection, x = index.projection, samples[row]
     best, least, length = -1, cutoff, np.sqrt(cutoff)
 
-    # The lowest bound goes first: it is likely the nearest, and then rules out most of the rest.
-    who, bounds, count = lists.who[row], lists.bounds[row], lists.lengths[row]
-    lowest, lowest_bound = 0, np.float32(np.inf)
-    for at in range(count):
-        lowest = at if bounds[at] < lowest_bound else lowest
-        lowest_bound = min(lowest_bound, bounds[at])
-    who[0], who[lowest] = who[lowest], who[0]
-    bounds[0], bounds[lowest] = bounds[lowest], bounds[0]
-    for at in range(count):
+    for at in range(0, min(len(x), 1024), 16):  # the screen may have read little of the next one
+        prefetch(samples, (row + 1) * len(x) + at)
+
+    who, bounds = lists.who[row], lists.bounds[row]
+    for at in range(lists.lengths[row]):
         j = int64(who[at])
         survives = bounds[at] < limit(projection, length + index.travel[j])
         if survives and (not core_only or micro.parents[j] >= 0):

@@ -18,7 +18,7 @@ from codas_gpu.backends.cpu.projection import (
     workspace,
 )
 from codas_gpu.backends.cpu.simd import below, broadcast, load, lowest_bit
-from codas_gpu.jit import kernel, routine
+from codas_gpu.jit import inline, kernel, routine
 
 LENGTH = 48
 # Panels are taken at most this many, and 128 KB, at a time, which stays in the cache.
@@ -111,6 +111,19 @@ def _screen(
                 ) != 0
             if kept:
                 _note(lists, scratch, kept, row)
+    for row in range(len(samples)):
+        _lowest_first(lists.who[row], lists.bounds[row], lists.lengths[row])
+
+
+@inline
+def _lowest_first(who: np.ndarray, bounds: np.ndarray, length: int) -> None:
+    """The lowest bound is likely the nearest's, whose distance then rules out most of the rest."""
+    lowest, lowest_bound = 0, np.float32(np.inf)
+    for at in range(length):
+        lowest = at if bounds[at] < lowest_bound else lowest
+        lowest_bound = min(lowest_bound, bounds[at])
+    who[0], who[lowest] = who[lowest], who[0]
+    bounds[0], bounds[lowest] = bounds[lowest], bounds[0]
 
 
 @routine

@@ -163,17 +163,21 @@ def _projection(frame: Frame, shape: Shape) -> Projection:
 
 
 class Budget:
-    """A plan is due once the work since the last dwarfs its cost, or waste has matched it."""
+    """A plan is due once the work since the last dwarfs its cost, or waste has matched it.
 
-    def __init__(self, patience: float) -> None:
-        self._patience, self._spent, self._wasted = patience, 0.0, 0.0
+    Some waste no plan can cure, so each plan that waste calls for doubles what is tolerated.
+    """
+
+    def __init__(self, patience: float, tolerance: float = 1) -> None:
+        self._patience, self._tolerance, self._spent, self._wasted = patience, tolerance, 0.0, 0.0
 
     def charge(self, screening: float, survivors: float, expected: float) -> None:
         self._spent += screening + survivors
         self._wasted = max(0, self._wasted + survivors - 2 * expected - screening)
 
     def due(self, cost: float) -> bool:
-        return self._spent > self._patience * cost or self._wasted > cost
+        return self._spent > self._patience * cost or self._wasted > self._tolerance * cost
 
     def renewed(self) -> "Budget":
-        return Budget(min(5 * self._patience, 100))
+        wasteful = 2 * self._wasted > self._spent
+        return Budget(min(5 * self._patience, 100), 2 * self._tolerance if wasteful else 1)
