@@ -12,6 +12,7 @@ from codas_gpu.errors import CapacityError
 from codas_gpu.interrupts import Uninterrupted
 from codas_gpu.parameters import Rules
 from codas_gpu.rebuild import halved, rebuilt
+from codas_gpu.scaling import Scaling
 from codas_gpu.state import State
 from codas_gpu.stepper import Stepper
 
@@ -48,7 +49,7 @@ class Learner(Protocol):
 
     def score(self, samples: Samples) -> np.ndarray: ...
 
-    def stepper(self, most: int, limit: int) -> Stepper | None:
+    def stepper(self, most: int, limit: int, scaling: Scaling) -> Stepper | None:
         """A short cut for up to `most` single samples, if there is one. Any other call ends it."""
 
 
@@ -144,11 +145,11 @@ class Engine:
         self._settle()
         return self._backend.score(samples)
 
-    def stepper(self, most: int, limit: int) -> Stepper | None:
+    def stepper(self, most: int, limit: int, scaling: Scaling) -> Stepper | None:
         self._settle()
         if not isinstance(self._backend, CpuBackend) or not len(self._backend):
             return None
         if half_life := self.rules.half_life:  # the sample before a halving goes the long way
             most = min(most, half_life - self.seen % half_life - 1)
         self._clusters = self._clusters.with_room(len(self._backend), most)
-        return Stepper(self._backend.lend(most, limit), self._clusters, self.seen + most)
+        return Stepper(self._backend.lend(most, limit), self._clusters, self.seen + most, scaling)

@@ -33,8 +33,11 @@ OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrap
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile a function that Python calls. It releases the GIL, and is cached on disk."""
-    compiled = numba.njit(nogil=True, **OPTIONS)(function)
+    """Compile a function that Python calls. It releases the GIL, and is cached on disk.
+
+    In another kernel it is inlined, since passing its arrays would cost more than a sample does.
+    """
+    compiled = numba.njit(nogil=True, forceinline=True, **OPTIONS)(function)
     theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE
     with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
         compiled.enable_caching()

@@ -31,7 +31,7 @@ from codas_gpu.stepper import DECLINED, Stepper
 
 # Rows are converted and scaled this many values at a time, so a large input is never copied whole.
 _PAGE_VALUES, _GPU_PAGE_VALUES = 2**22, 2**25
-_STEPS = 512  # single samples between two that go the long way, where the index is looked after
+_STEPS = 2048  # single samples between two that go the long way, where the index is looked after
 
 
 class Snapshot(NamedTuple):
@@ -58,6 +58,7 @@ class Model:
         self.learner = open_learner(backend, state, rules, like)
         self._diagnosis = Diagnosis(self.parameters, state.seen)
         self._stepper: Stepper | None = None
+        self.comes_checked = False  # a front that checks each value's range itself may say so
 
     @classmethod
     def start(
@@ -134,20 +135,19 @@ class Model:
 
     def learn_one(self, values: Sequence[float]) -> int:
         """`learn` for one row, which the caller has checked: its length, and each value's range."""
-        label = self._stepper.learn(values) if self._stepper else DECLINED
+        label = self._stepper.step(values, True) if self._stepper else DECLINED
         return self._the_long_way(self.learn, values) if label == DECLINED else label
 
     def predict_one(self, values: Sequence[float]) -> int:
         """`predict` for one row, which the caller has checked."""
-        label = self._stepper.predict(values) if self._stepper else DECLINED
+        label = self._stepper.step(values, False) if self._stepper else DECLINED
         return self._the_long_way(self.predict, values) if label == DECLINED else label
 
     def _the_long_way(self, method: Callable[[Any], Any], values: Sequence[float]) -> int:
         label = int(method(np.array([values], np.float64))[0])
         self._settle()
-        if not self.scaling.kind:
-            most = min(_STEPS, self._review.due - self.seen - 1) if self._review else _STEPS
-            self._stepper = self.learner.stepper(most, self.parameters.max_micro_clusters)
+        most = min(_STEPS, self._review.due - self.seen - 1) if self._review else _STEPS
+        self._stepper = self.learner.stepper(most, self.parameters.max_micro_clusters, self.scaling)
         return label
 
     def resolve(self, labels: Any) -> np.ndarray:
@@ -194,7 +194,8 @@ class Model:
             raise ValueError(
                 f"row 0 has {rows.shape[1]} features, but the model has {self.n_features}"
             )
-        _check(rows, self.scaling)
+        if not self.comes_checked or self.scaling.kind == "standard":
+            _check(rows, self.scaling)
         if self._may_move and suits_gpu(rows):
             self.learner, self._may_move = moved_to_gpu(self.learner, rows), False
         return rows

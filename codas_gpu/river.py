@@ -17,6 +17,7 @@ from codas_gpu.parameters import LARGEST_VALUE, Parameters
 Features = Mapping[Hashable, Any]
 
 _NUMBERS = (int, float, np.bool_, Decimal, Real)  # the abstract class is slow, so it comes last
+_LEAST = -LARGEST_VALUE
 
 
 class CODAS(Clusterer):
@@ -101,12 +102,12 @@ def _values(x: Features, keys: tuple[Hashable, ...]) -> list[float]:
         _refuse_keys(x, keys)
     values = []
     for key in keys:
-        if key not in x:
-            _refuse_keys(x, keys)
-        value = x[key]
+        value = x.get(key)
         if type(value) is not float:
+            if key not in x:
+                _refuse_keys(x, keys)
             value = float(value) if isinstance(value, _NUMBERS) else nan
-        if not abs(value) <= LARGEST_VALUE:
+        if not _LEAST <= value <= LARGEST_VALUE:
             raise ValueError(
                 f"feature {key!r} is {x[key]!r}; "
                 f"values must be finite numbers within ±{LARGEST_VALUE:g}"

@@ -75,12 +75,12 @@ def plainly_good(rows: Any) -> bool:
     if rows.dtype.kind != "f":
         return True
     columns = rows.T if isinstance(rows, np.ndarray) and not rows.flags.c_contiguous else None
-    return columns is not None and is_samples(columns) and _first_bad(as_samples(columns)) < 0
+    return columns is not None and is_samples(columns) and first_bad(as_samples(columns)) < 0
 
 
 def refuse_bad_values(samples: Samples, first_row: int, when: str = "") -> None:
     """Raise for the first NaN, infinity or value out of range."""
-    at = device_arrays().first_bad(samples) if on_device(samples) else _first_bad(samples)
+    at = device_arrays().first_bad(samples) if on_device(samples) else first_bad(samples)
     if at < 0:
         return
     row, column = divmod(at, samples.shape[1])
@@ -101,13 +101,14 @@ class BadValueError(ValueError):
     column: int
 
 
-def _first_bad(samples: np.ndarray) -> int:
+def first_bad(samples: np.ndarray) -> int:
+    """The flat index of the first NaN, infinity or value out of range, or -1."""
     values = frozen(samples).reshape(-1)
     largest = values.dtype.type(min(LARGEST_VALUE, float(np.finfo(values.dtype).max)))
 
     def search(start: int, stop: int) -> int:
         share = values[start:stop]
-        if _all_within(share, largest):
+        if all_within(share, largest):
             return -1
         return start + int(np.argmin(np.abs(share) <= largest))
 
@@ -115,7 +116,7 @@ def _first_bad(samples: np.ndarray) -> int:
 
 
 @kernel
-def _all_within(values: np.ndarray, largest: float) -> bool:
+def all_within(values: np.ndarray, largest: float) -> bool:
     within = True
     for at in range(len(values)):
         within &= abs(values[at]) <= largest

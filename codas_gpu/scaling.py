@@ -34,27 +34,24 @@ class Scaling(NamedTuple):
         if on_device(samples):
             return device_arrays().scaled(samples, self.mean, self.deviation)
         scaled = np.empty(samples.shape)
-        if self.kind == "unit":
-            _unit(frozen(samples), np.zeros(samples.shape[1]), scaled)
-        else:
-            _standard(frozen(samples), self.mean, self.deviation, scaled)
+        scale(frozen(samples), *self.moments(samples.shape[1]), scaled)
         return frozen(scaled)
 
-
-@kernel
-def _unit(samples: np.ndarray, zero: np.ndarray, out: np.ndarray) -> None:
-    for row in range(len(samples)):
-        length = np.sqrt(distance(samples[row], zero))
-        if length == 0:
-            length = 1.0
-        for column in range(samples.shape[1]):
-            out[row, column] = np.float64(samples[row, column]) / length
+    def moments(self, n_features: int) -> tuple[np.ndarray, np.ndarray]:
+        """The `mean` and `deviation` that `scale` takes."""
+        if self.mean is None or self.deviation is None:
+            return np.zeros(n_features), np.empty(0)
+        return self.mean, self.deviation
 
 
 @kernel
-def _standard(
-    samples: np.ndarray, mean: np.ndarray, deviation: np.ndarray, out: np.ndarray
-) -> None:
+def scale(samples: np.ndarray, mean: np.ndarray, deviation: np.ndarray, out: np.ndarray) -> None:
+    """Standardise the rows or, with a mean of 0 and no deviations, bring them to length 1."""
     for row in range(len(samples)):
-        for column in range(samples.shape[1]):
-            out[row, column] = (samples[row, column] - mean[column]) / deviation[column]
+        if len(deviation):
+            for column in range(samples.shape[1]):
+                out[row, column] = (samples[row, column] - mean[column]) / deviation[column]
+        else:
+            length = np.sqrt(distance(samples[row], mean)) or 1.0
+            for column in range(samples.shape[1]):
+                out[row, column] = np.float64(samples[row, column]) / length

@@ -1,13 +1,16 @@
 """Learning and predicting one sample in one compiled call, for callers that have no batches.
 
 The way through the model, the engine and the CPU backend takes some 50 µs of Python. A stepper
-runs the same kernels on the same arrays in about 1 µs, for as long as nothing needs looking after.
+runs the same kernels on the same arrays in well under 1 µs, for as long as nothing needs looking after.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
+from struct import Struct
+from typing import Any
 
 import numpy as np
-from numba import int64, typeof
+from numba import int64
 
 from codas_gpu.backends.cpu.backend import Loan
 from codas_gpu.backends.cpu.commit import commit, predict
@@ -16,48 +19,40 @@ from codas_gpu.backends.cpu.search import has_room, improvise
 from codas_gpu.backends.cpu.watch import JOINS
 from codas_gpu.clusters import SEEN, Clusters, id_of, label
 from codas_gpu.jit import frozen, kernel
+from codas_gpu.packing import Packer
+from codas_gpu.parameters import LARGEST_VALUE
+from codas_gpu.samples import all_within
+from codas_gpu.scaling import Scaling, scale
 
 DECLINED = -2
-_compiled: dict[type, Callable[..., int]] = {}
+_packers: dict[type, Packer] = {}  # the kind of index decides all the arguments' types
 
 
 class Stepper:
-    def __init__(self, loan: Loan, clusters: Clusters, until: int) -> None:
+    def __init__(self, loan: Loan, clusters: Clusters, until: int, scaling: Scaling) -> None:
         row = np.empty((1, loan.micro.centres.shape[1]))
-        self._row = row[0]
+        self._fill = partial(Struct(f"{row.size}d").pack_into, row.data, 0)  # quicker than NumPy
         scratch = np.empty(1, np.int32), np.empty(1, np.bool_), np.empty(1, np.int64), np.empty(1)
-        self._arguments = loan, clusters, until, frozen(row), *scratch
-        # Working out the arguments' types is most of the cost of a call, so it is done once.
-        kind = type(loan.finder)
-        if kind not in _compiled:
-            _compiled[kind] = _step.compile(tuple(map(typeof, (*self._arguments, True))))
-        self._step = _compiled[kind]
+        sample = frozen(row), row, 1 if scaling.kind else 0, *scaling.moments(row.shape[1])
+        arguments, kind = (loan, clusters, until, sample, scratch), type(loan.finder)
+        if kind not in _packers:
+            _packers[kind] = Packer(_step, arguments)
+        self._step = _packers[kind].bind(arguments)
 
-    def learn(self, values: Sequence[float]) -> int:
-        """The arrival label, or DECLINED, with nothing learned."""
-        self._row[:] = values
-        return self._step(*self._arguments, True)
-
-    def predict(self, values: Sequence[float]) -> int:
-        """The label, or DECLINED."""
-        self._row[:] = values
-        return self._step(*self._arguments, False)
+    def step(self, values: Sequence[float], learn: bool) -> int:
+        """The arrival label if `learn`, or else the prediction; or DECLINED, with nothing done."""
+        self._fill(*values)
+        return self._step(learn)
 
 
 @kernel
-def _step(
-    loan: Loan,
-    clusters: Clusters,
-    until: int,
-    row: np.ndarray,
-    taker: np.ndarray,
-    core: np.ndarray,
-    labels: np.ndarray,
-    ratio: np.ndarray,
-    learn: bool,
-) -> int:
+def _step(address: Any, learn: bool) -> int:
+    loan, clusters, until, sample, (taker, core, labels, ratio) = address[0]
     micro, most, index, lists, core_index, watch = loan
-    if not has_room(index):
+    row, writable, is_scaled, mean, deviation = sample
+    if is_scaled:
+        scale(row, mean, deviation, writable)
+    if not (has_room(index) and all_within(writable[0], LARGEST_VALUE)):
         return DECLINED
     improvise(index, lists, row)
     if not learn:

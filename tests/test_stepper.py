@@ -9,7 +9,7 @@ from tests.streams import STREAMS
 
 pytestmark = pytest.mark.filterwarnings("ignore::codas_gpu.ParameterWarning")
 NAMES = ["sheet-2", "lattice-3", "all_found-2", "forgetting-2", "unit_scale-3"]
-NAMES += ["sheet-24", "all_found-50", "forgetting-24", "huge_outlier-40"]
+NAMES += ["sheet-24", "all_found-50", "forgetting-24", "huge_outlier-40", "unit_scale-40"]
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -23,7 +23,17 @@ def test_single_samples_equal_the_reference(name):
             np.testing.assert_array_equal(model.learn(X[:5]), reference.learn(X[:5]))
     assert_same_state(model, reference)
     the_long_way = model.learner.work["grid"] + model.learner.work["screen"]
-    assert parameters.get("scale") or the_long_way < len(X) / 10
+    assert the_long_way < len(X) / 10
+
+
+def test_single_samples_are_standardised_and_checked_as_a_batch_is():
+    X = STREAMS["sheet-2"](300)[0] * [1e-20, 1e3]
+    parameters = {"radius": 0.3, "scale": "standard"}
+    model, reference = start(X, parameters, "cpu"), start(X, parameters, "reference")
+    assert [model.learn_one(x) for x in X.tolist()] == reference.learn(X).tolist()
+    with pytest.raises(ValueError, match="after scaling"):
+        model.learn_one([1e90, 0])
+    assert_same_state(model, reference)
 
 
 def test_single_samples_stop_at_the_limit():

@@ -8,6 +8,7 @@ import numpy as np
 from codas_gpu.errors import CapacityError
 from codas_gpu.parameters import Rules
 from codas_gpu.reference import Reference
+from codas_gpu.scaling import Scaling
 from codas_gpu.state import State
 
 
@@ -73,7 +74,7 @@ class ReferenceLearner:
         reference.rebuild(allowance)
         self._reference, self.rules = reference, rules
 
-    def stepper(self, most: int, limit: int) -> None:
+    def stepper(self, most: int, limit: int, scaling: Scaling) -> None:
         return None
 
     def predict(self, samples: np.ndarray) -> np.ndarray:

@@ -49,6 +49,7 @@ def run(arguments: Namespace) -> int:
     if snapshot is None:
         snapshot, chunks = calibrated(parameters, stream, chunks, results.meter)
     model = Model(snapshot, arguments.backend)
+    model.comes_checked = True
 
     with results.writing(model, stream, labels):
         with results.meter.timing("learning"):

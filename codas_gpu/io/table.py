@@ -11,6 +11,7 @@ from codas_gpu.io.formats import open_source
 from codas_gpu.io.source import Block, InputError, Kind, Options
 from codas_gpu.io.spelling import Evidence, is_number, why_not_a_number
 from codas_gpu.parameters import LARGEST_VALUE
+from codas_gpu.samples import as_samples, first_bad
 
 
 class Table:
@@ -105,7 +106,7 @@ def _within(rows: np.ndarray) -> np.ndarray:
 
 
 def _valid(block: Block) -> np.ndarray | None:
-    if not block.faults and _within(np.array([block.rows.min(), block.rows.max()])).all():
+    if not block.faults and first_bad(as_samples(block.rows)) < 0:
         return None
     valid = np.logical_and.reduce(_within(block.rows), axis=1)
     valid[list(block.faults)] = False

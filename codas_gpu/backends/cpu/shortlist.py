@@ -25,6 +25,10 @@ LENGTH = 48
 _BLOCK, _BLOCK_VALUES = 64, 2**15
 EXACT, SWEPT = range(2)
 
+# Lists come and go by the megabyte. glibc would hand that memory back to the system each time, and
+# fault it in again, unless it has once seen a large block freed (mallopt(3), M_MMAP_THRESHOLD).
+np.empty(30 << 20, np.uint8)
+
 
 class Shortlists(NamedTuple):
     points: np.ndarray
