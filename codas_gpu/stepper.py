@@ -1,7 +1,7 @@
 """Learning and predicting one sample in one compiled call, for callers that have no batches.
 
 The way through the model, the engine and the CPU backend takes some 50 µs of Python. A stepper
-runs the same kernels on the same arrays in well under 1 µs, for as long as nothing needs looking after.
+runs the same kernels on the same arrays in under 1 µs, while nothing needs looking after.
 """
 
 from collections.abc import Sequence
