@@ -14,7 +14,7 @@ class _Announcer(event.Listener):
     def on_start(self, _: event.Event) -> None:
         if not self.said:
             self.said = True
-            say("Compiling for this machine. It is done once, and takes up to a minute.", "dim")
+            say("Compiling for this machine. It is done once, and takes some seconds.", "dim")
 
     def on_end(self, _: event.Event) -> None:
         pass
