@@ -1,4 +1,4 @@
-"""The command line on large files and on a slow pipe: memory, speed, latency and start-up.
+"""The command line on large files and on a slow pipe: memory, speed and latency.
 
 Each pass of `codas-gpu cluster` is set against the library on the same rows in memory, and for CSV
 also against pyarrow reading the file and doing nothing else. All may use every core.
@@ -112,6 +112,7 @@ def compare(path: Path, repeats: int) -> Iterator[list[str]]:
 def pipe_latencies(rows: int = 200) -> list[float]:
     """Seconds from sending each row to reading its label, from the very first row."""
     line = [*COMMAND, "cluster", "-", "--radius=0.5", "--quiet"]
+    subprocess.check_output(line, input=b"0,0\n")  # compiles all that a pipe needs
     delays = []
     with subprocess.Popen(
         line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
@@ -126,20 +127,6 @@ def pipe_latencies(rows: int = 200) -> list[float]:
             delays.append(time.perf_counter() - start)
             time.sleep(0.01)
     return delays
-
-
-def responsiveness(folder: Path, repeats: int) -> Iterator[list[str]]:
-    small = folder / "spiral.csv"
-    subprocess.check_output([*COMMAND, "dataset", "spiral", small], stderr=subprocess.STDOUT)
-    # Piping the file compiles all that a pipe needs.
-    subprocess.check_output([*COMMAND, "cluster", "-", "--quiet"], input=small.read_bytes())
-    lines = {"`--help`": ["--help"], "9,000 rows of CSV, calibrated": ["cluster", "-q", str(small)]}
-    for name, line in lines.items():
-        times = [seconds(subprocess.check_output, COMMAND + line) for _ in range(repeats + 1)]
-        yield [name, rounded(median(times[1:]))]
-    delays = pipe_latencies()
-    yield ["a slow pipe's label, median", rounded(median(delays))]
-    yield ["a slow pipe's label, worst", rounded(max(delays))]
 
 
 def main() -> None:
@@ -157,8 +144,8 @@ def main() -> None:
         files = [folder / "blobs.npy", folder / "blobs.csv"]
         rows = (row for path in files for row in compare(path, arguments.repeats))
         table(["File", "Pass", *rates, "Peak memory, MB"], rows)
-        print()
-        table(["Wait", "Seconds"], responsiveness(folder, arguments.repeats))
+    delays = 1e3 * np.array(pipe_latencies())
+    print(f"\nA slow pipe's label takes {np.median(delays):.1f} ms, at worst {delays.max():.1f}.")
 
 
 if __name__ == "__main__":

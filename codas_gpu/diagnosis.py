@@ -93,15 +93,16 @@ class Diagnosis:
         never = rules.half_life and state.seen >= 4 * rules.half_life
         if not (final or never or 8 * fullest < rules.min_samples):
             return None
-        rows = self._kept() if fullest < _FULL else None
-        return (
+        finding = (
             f"there is no cluster: the fullest micro-cluster has {fullest:,}, and "
-            f"min_samples={rules.min_samples}. "
-        ) + (
-            f"Try min_samples={max(min(2, fullest), fullest // 8)}."
-            if rows is None
-            else self._advice(rows, state)
+            f"min_samples={rules.min_samples}."
         )
+        if rules.half_life and rules.half_life < _FULL * rules.min_samples <= state.seen:
+            return f"{finding} Try half_life={200 * rules.min_samples}, so that counts can grow."
+        rows = self._kept() if fullest < _FULL else None
+        if rows is None:
+            return f"{finding} Try min_samples={max(2 if fullest > 1 else 1, fullest // 8)}."
+        return f"{finding} {self._advice(rows, state)}"
 
     def _one_cluster(self, state: State, rules: Rules) -> str | None:
         if state.counts[state.ids >= 0].sum() < _ALMOST_ALL * state.counts.sum():

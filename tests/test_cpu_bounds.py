@@ -63,7 +63,7 @@ SHRUNK = {
     "the grid's cell": ("sheet-2", lambda patch: patch.setattr(grid, "CELL", 0.8)),
     "the watch's lists": (
         "sheet-2",
-        before(CpuBackend, "commit", lambda backend, *_: backend._watch.lists.fill(0)),
+        before(CpuBackend, "commit", lambda backend, *_: backend._watch.lengths.fill(0)),
     ),
 }
 

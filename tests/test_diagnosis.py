@@ -16,6 +16,7 @@ POOR = {
     "a link too long": (CLOUDS, {"radius": 0.5, "link": 20}, "all is one cluster"),
     "a radius too small": (CLOUDS, {"radius": 1e-4}, "almost every sample"),
     "a count too high": (CLOUDS, {"radius": 0.7, "min_samples": 5000}, "there is no cluster"),
+    "a half-life too short": (CLOUDS, {"radius": 1, "half_life": 8}, "there is no cluster"),
     "too large in 64-D": (BLOBS, {"radius": 12}, "all is one cluster"),
     "too small in 64-D": (BLOBS, {"radius": 0.5}, "almost every sample"),
 }
@@ -35,7 +36,7 @@ def said(X, calls, **parameters):
 
 def advice(message):
     values = re.findall(r"(\w+)=([\d.e+-]*\d)", message.partition("Try")[2])
-    return {name: int(value) if name == "min_samples" else float(value) for name, value in values}
+    return {name: int(value) if value.isdecimal() else float(value) for name, value in values}
 
 
 @pytest.mark.parametrize("calls", [0, 80])

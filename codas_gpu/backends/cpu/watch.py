@@ -19,14 +19,15 @@ from codas_gpu.backends.cpu.search import neighbours
 from codas_gpu.disjoint_set import root, unite
 from codas_gpu.jit import inline, routine
 
-LENGTH = 15
+LENGTH = 16
 JOINS, SCANS, EXACT, CLUSTERS = range(4)
 
 
 class Watch(NamedTuple):
     margin: float
     slack: np.ndarray
-    lists: np.ndarray  # each row: how many it watches, and then who
+    lists: np.ndarray  # whom each watches
+    lengths: np.ndarray  # apart, so that the lists, mostly empty, stay out of the cache
     near: np.ndarray  # room for the result of a scan
     joins: np.ndarray  # (sample, i, j) of this call
     tally: np.ndarray  # JOINS, SCANS and EXACT distances in this call; the present CLUSTERS
@@ -35,13 +36,15 @@ class Watch(NamedTuple):
 def build(micro: Micro, margin: float, old: Watch | None = None) -> Watch:
     """As much room as `micro` has. Centres not in `old` have no slack, so scan when they move."""
     capacity = len(micro.parents)
-    slack, lists = np.zeros(capacity), np.zeros((capacity, 1 + LENGTH), np.int32)
+    slack, lengths = np.zeros(capacity), np.zeros(capacity, np.int8)
+    lists = np.empty((capacity, LENGTH), np.int32)
     if old:
-        slack[: len(old.slack)], lists[: len(old.lists)] = old.slack, old.lists
+        kept = slice(len(old.slack))
+        slack[kept], lists[kept], lengths[kept] = old.slack, old.lists, old.lengths
     joins = np.empty((capacity, 3), np.int64)  # each join leaves one set fewer
     core = micro.core()
     tally = np.array([0, 0, 0, np.count_nonzero(micro.parents[core] == core)])
-    return Watch(margin, slack, lists, np.empty(capacity, np.int32), joins, tally)
+    return Watch(margin, slack, lists, lengths, np.empty(capacity, np.int32), joins, tally)
 
 
 @inline
@@ -52,10 +55,10 @@ def join(watch: Watch, index: Any, micro: Micro, sample: int, i: int, step: floa
         _scan(watch, index, micro, sample, i)
         return
     watched = watch.lists[i]
-    for at in range(watched[0], 0, -1):
+    for at in range(watch.lengths[i] - 1, -1, -1):
         if _test(watch, micro, sample, i, int64(watched[at])) == np.inf:
-            watched[at] = watched[watched[0]]
-            watched[0] -= 1
+            watch.lengths[i] -= 1
+            watched[at] = watched[watch.lengths[i]]
 
 
 @inline
@@ -78,7 +81,7 @@ def _test(watch: Watch, micro: Micro, sample: int, i: int, j: int) -> float:
 @routine
 def _scan(watch: Watch, index: Any, micro: Micro, sample: int, i: int) -> None:
     watch.tally[SCANS] += 1
-    watch.slack[i], watch.lists[i, 0] = watch.margin, 0
+    watch.slack[i], watch.lengths[i] = watch.margin, 0
     reach = np.sqrt(micro.squared_reach) + watch.margin
     # The other centre stays within a margin of where the index has it, until it scans itself.
     count = neighbours(index, micro, i, (reach + watch.margin) * ROOM, watch.near)
@@ -90,19 +93,18 @@ def _scan(watch: Watch, index: Any, micro: Micro, sample: int, i: int) -> None:
                 break
             close = (reach + watch.slack[j]) * ROOM
             if _test(watch, micro, sample, i, j) < close * close:
-                _add(watch.lists, watch.slack, i, j)
-                _add(watch.lists, watch.slack, j, i)
+                _add(watch.lists, watch.lengths, watch.slack, i, j)
+                _add(watch.lists, watch.lengths, watch.slack, j, i)
             top = root(micro.parents, i)
 
 
 @routine
-def _add(lists: np.ndarray, slack: np.ndarray, i: int, j: int) -> None:
-    watched = lists[i]
-    for at in range(watched[0]):
-        if watched[1 + at] == j:
+def _add(lists: np.ndarray, lengths: np.ndarray, slack: np.ndarray, i: int, j: int) -> None:
+    for at in range(lengths[i]):
+        if lists[i, at] == j:
             return
-    if watched[0] == LENGTH:
+    if lengths[i] == LENGTH:
         slack[i] = 0
     else:
-        watched[0] += 1
-        watched[watched[0]] = j
+        lists[i, lengths[i]] = j
+        lengths[i] += 1
