@@ -29,7 +29,7 @@ _ROUNDING = 2.0**-9
 # 2^64 over the powers of a (generalised) golden ratio, which spreads those runs evenly.
 _STRIDES = {1: (0, 0), 2: (0.6180339887498949, 0), 3: (0.7548776662466927, 0.5698402909980532)}
 _CACHED = 4096  # a grid of more centres than this outgrows the cache, and is read ahead
-START, COUNT, CAPACITY = range(3)
+START, COUNT = range(2)
 
 
 class Grid(NamedTuple):
@@ -38,7 +38,8 @@ class Grid(NamedTuple):
     multipliers: np.ndarray  # 3 of them; 0 for an absent feature
     around: np.ndarray  # key offsets to a cell's 3^d neighbours, itself included
     shift: int  # a key's top bits are its bucket
-    buckets: np.ndarray  # START, COUNT and CAPACITY of each bucket's stretch of `pool`
+    buckets: np.ndarray  # the START of each bucket's stretch of `pool`, and the COUNT in it
+    capacities: np.ndarray  # of the stretches
     pool: np.ndarray  # micro-clusters, ascending within a bucket
     used: np.ndarray  # one number: how much of `pool` is given out; beyond its length once full
     keys: np.ndarray  # the cell that each centre is listed around
@@ -59,7 +60,8 @@ def build(micro: Micro, origin: np.ndarray) -> Grid:
         multipliers,
         around,
         64 - bits,
-        np.zeros((2**bits, 3), np.int64),
+        np.zeros((2**bits, 2), np.int64),
+        np.zeros(2**bits, np.uint32),
         pool,
         np.zeros(1, np.int64),
         np.empty(capacity, np.int64),
@@ -102,15 +104,16 @@ def _enter(grid: Grid, i: int, key: int) -> None:
     for offset in grid.around:
         prefetch(pool, grid.buckets[_bucket(grid, key + offset), START])
     for offset in grid.around:
-        bucket = grid.buckets[_bucket(grid, key + offset)]
-        if bucket[COUNT] == bucket[CAPACITY]:
+        number = _bucket(grid, key + offset)
+        bucket = grid.buckets[number]
+        if bucket[COUNT] == grid.capacities[number]:
             start, capacity = grid.used[0], max(8, 2 * bucket[COUNT])
             grid.used[0] += capacity
             if grid.used[0] > len(pool):
                 return
             for at in range(bucket[COUNT]):
                 pool[start + at] = pool[bucket[START] + at]
-            bucket[START], bucket[CAPACITY] = start, capacity
+            bucket[START], grid.capacities[number] = start, capacity
         at = bucket[START] + bucket[COUNT]
         while at > bucket[START] and pool[at - 1] > i:
             pool[at] = pool[at - 1]
@@ -152,7 +155,7 @@ def nearest(
     index: Any, lists: Any, micro: Micro, samples: Any, row: int, cutoff: float, core_only: bool
 ) -> tuple[int, float]:
     if micro.size[0] > _CACHED and row + 8 < len(samples):
-        prefetch(index.buckets, 3 * int64(_bucket(index, _key(index, samples[row + 8]))))
+        prefetch(index.buckets, 2 * int64(_bucket(index, _key(index, samples[row + 8]))))
         soon = index.buckets[_bucket(index, _key(index, samples[row + 4]))]
         prefetch(index.pool, soon[START])
         prefetch(index.pool, soon[START] + soon[COUNT])
