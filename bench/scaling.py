@@ -8,7 +8,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -21,7 +20,7 @@ from threadpoolctl import threadpool_limits
 
 from codas_gpu import CODAS
 from codas_gpu.benchmark.jobs import feed, product_job
-from codas_gpu.benchmark.timing import Job, rates
+from codas_gpu.benchmark.timing import Job, rates, with_peak
 
 
 def micro_clusters(_: Path) -> None:
@@ -52,10 +51,7 @@ def samples(_: Path) -> None:
                         feed(model, X)
 
                 rate = rates({0: Job(learn, passes * len(stream.X))}, 3)[0]
-                tracemalloc.start()
-                learn()
-                peak = tracemalloc.get_traced_memory()[1] / 1e6
-                tracemalloc.stop()
+                peak = with_peak(learn)[1] / 1e6
                 yield [
                     stream.name,
                     f"{passes * len(stream.X):,}",
@@ -145,10 +141,7 @@ def forgetting(_: Path) -> None:
             feed(model, X)
             spent = time.perf_counter() - start
             if million in (1, 4, 9):
-                tracemalloc.start()
-                feed(model, X[-50_000:])
-                peak = tracemalloc.get_traced_memory()[1] / 1e6
-                tracemalloc.stop()
+                peak = with_peak(partial(feed, model, X[-50_000:]))[1] / 1e6
                 yield [million + 1, rounded(1e3 * spent), len(model.micro_counts_), f"{peak:.2f}"]
 
     table(["Million of a drifting stream", "ns a sample", "Micro-clusters", "Peak MB"], rows())

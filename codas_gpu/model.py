@@ -194,8 +194,7 @@ class Model:
             raise ValueError(
                 f"row 0 has {rows.shape[1]} features, but the model has {self.n_features}"
             )
-        if not self.comes_checked or self.scaling.kind == "standard":
-            _check(rows, self.scaling)
+        _check(rows, self.scaling, self.comes_checked)
         if self._may_move and suits_gpu(rows):
             self.learner, self._may_move = moved_to_gpu(self.learner, rows), False
         return rows
@@ -242,9 +241,9 @@ def _pages(rows: Any, scaling: Scaling, most: int, on_gpu: bool) -> Iterator[tup
         yield start, as_samples(rows[start : start + most])
 
 
-def _check(rows: Any, scaling: Scaling) -> None:
+def _check(rows: Any, scaling: Scaling, comes_checked: bool = False) -> None:
     """Read all of a call before any of it is learned, so that a refused call learns nothing."""
-    if scaling.kind != "standard" and plainly_good(rows):
+    if scaling.kind != "standard" and (comes_checked or plainly_good(rows)):
         return
     for start, page in _pages(rows, scaling, 2**28 // rows.shape[1], on_device(rows)):
         refuse_bad_values(page, start)

@@ -4,13 +4,13 @@ Others are with their subjects: test_diagnosis.py, test_model_file.py (a large m
 test_estimator.py (an unfitted model) and the `thin_cluster` and `moved_far` streams.
 """
 
-import tracemalloc
 from itertools import permutations
 
 import numpy as np
 import pytest
 
 from codas_gpu import CODAS, datasets
+from codas_gpu.benchmark.timing import with_peak
 from codas_gpu.model import Model
 from tests.equivalence import assert_same_bits, assert_same_state, start
 from tests.models import assert_same_model
@@ -95,14 +95,6 @@ def test_a_later_batch_adds_a_cluster_and_the_earlier_ids_keep_their_meaning(bac
     assert_same_bits(model.predict(X[y < 3]), early)
 
 
-def peak_megabytes(call):
-    tracemalloc.start()
-    try:
-        return call(), tracemalloc.get_traced_memory()[1] / 1e6
-    finally:
-        tracemalloc.stop()
-
-
 @pytest.mark.parametrize("d", [2, 8])
 def test_a_million_rows_against_30_000_centres_take_bounded_memory(d):
     centres = np.zeros((30_000, d), np.float32)
@@ -110,18 +102,18 @@ def test_a_million_rows_against_30_000_centres_take_bounded_memory(d):
     model = CODAS(1, 1, backend="cpu").fit(centres)
     chosen = np.random.default_rng(0).integers(30_000, size=1_000_000)
     X = centres[chosen] + np.float32(0.1)
-    labels, peak = peak_megabytes(lambda: model.predict(X))
+    labels, peak = with_peak(lambda: model.predict(X))
     assert_same_bits(labels, chosen)
-    assert peak < 60  # all the distances would take 120,000
+    assert peak < 60e6  # all the distances would take 120e9
 
 
 def test_an_input_of_more_than_2_to_the_31_values():
     X = np.zeros((2**19 + 2, 4096), np.float32)  # pages that are only read take no memory
     X[-2:, -1] = 9
     model = CODAS(1, 2, backend="cpu")
-    arrival, peak = peak_megabytes(lambda: model.partial_fit_predict(X))
+    arrival, peak = with_peak(lambda: model.partial_fit_predict(X))
     assert (model.micro_counts_.tolist(), arrival[-3:].tolist()) == ([2**19, 2], [0, -1, 1])
-    assert peak < 400  # of 8,600
+    assert peak < 400e6  # of 8.6e9
     X[-1, 7] = np.nan
     with pytest.raises(ValueError, match=f"row {2**19 + 1}, column 7 is NaN"):
         model.predict(X)

@@ -1,13 +1,12 @@
 """Times the backends on one stream beside the yardsticks, and checks that they agree."""
 
-import tracemalloc
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from codas_gpu.benchmark.jobs import kmeans_job, learned, product_job
-from codas_gpu.benchmark.timing import Job, rates
+from codas_gpu.benchmark.timing import Job, rates, with_peak
 from codas_gpu.model import Model
 from codas_gpu.parameters import Parameters
 
@@ -46,10 +45,7 @@ def measure(
     for name in backends:
         on_prefix = _outcome(*learned(prefix, parameters, name), prefix)
         differences = _differences(on_prefix, reference, "the reference")
-        tracemalloc.start()
-        model, labels = learned(X, parameters, name)
-        host_bytes = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
+        (model, labels), host_bytes = with_peak(partial(learned, X, parameters, name))
         found[name] = *model.sizes(), host_bytes, _device_bytes(name), differences
         outcome = _outcome(model, labels, X)
         first = first or outcome

@@ -1,11 +1,13 @@
-"""Timing jobs side by side."""
+"""Timing jobs side by side, and their peak memory."""
 
 import time
+import tracemalloc
 from collections.abc import Callable, Mapping
 from statistics import median
 from typing import NamedTuple, TypeVar
 
 Name = TypeVar("Name")
+T = TypeVar("T")
 
 
 class Job(NamedTuple):
@@ -30,3 +32,12 @@ def rates(jobs: Mapping[Name, Job], repeats: int = 5, seconds: float = 20) -> di
         if sum(map(sum, times.values())) > seconds:
             break
     return {name: job.rows / median(times[name]) for name, job in jobs.items()}
+
+
+def with_peak(call: Callable[[], T]) -> tuple[T, int]:
+    """A call's result, and the most bytes of new host memory that it held."""
+    tracemalloc.start()
+    try:
+        return call(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
