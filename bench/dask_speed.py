@@ -11,7 +11,7 @@ from harness import rounded, run, table, third_party
 from sklearn.metrics import adjusted_rand_score
 
 from codas_gpu import CODAS, datasets
-from codas_gpu.benchmark.timing import Job, rates
+from codas_gpu.cli.benchmark.timing import Job, rates
 from codas_gpu.dask import fit, fit_sharded, predict
 
 PARTITIONS, ROWS, FEATURES, BLOBS = 8, 200_000, 128, 1000

@@ -20,8 +20,8 @@ from harness import rounded, table
 from pyarrow import csv
 
 from codas_gpu import CODAS, datasets
-from codas_gpu.benchmark.hardware import describe_host
-from codas_gpu.io import feature_rows
+from codas_gpu.cli.benchmark.hardware import describe_host
+from codas_gpu.cli.tables import feature_rows
 
 COMMAND = [sys.executable, "-m", "codas_gpu"]
 FEATURES, BLOBS, PAGE_ROWS = 128, 1000, 2**16

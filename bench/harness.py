@@ -11,9 +11,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from codas_gpu import CODAS, ParameterWarning, datasets
-from codas_gpu.benchmark.hardware import describe_host
-from codas_gpu.benchmark.jobs import feed
-from codas_gpu.benchmark.timing import Job
+from codas_gpu.cli.benchmark.hardware import describe_host
+from codas_gpu.cli.benchmark.jobs import feed
+from codas_gpu.cli.benchmark.timing import Job
 
 
 class Stream(NamedTuple):

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from sklearn.cluster import DBSCAN
 
 from codas_gpu import CODAS, datasets, plot
-from codas_gpu.benchmark.timing import Job, rates
+from codas_gpu.cli.benchmark.timing import Job, rates
 from codas_gpu.measures import measures
 
 SHUFFLES = 10

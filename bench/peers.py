@@ -23,8 +23,8 @@ from scipy.spatial import cKDTree
 from sklearn.cluster import DBSCAN, Birch
 
 from codas_gpu import CODAS, datasets
-from codas_gpu.benchmark.jobs import BATCH, feed, kmeans_job, product_job, started_kmeans
-from codas_gpu.benchmark.timing import Job, rates
+from codas_gpu.cli.benchmark.jobs import BATCH, feed, kmeans_job, product_job, started_kmeans
+from codas_gpu.cli.benchmark.timing import Job, rates
 from codas_gpu.measures import measures
 
 SECONDS = 10  # for each slow peer

@@ -16,7 +16,7 @@ from sklearn.cluster import HDBSCAN
 from threadpoolctl import threadpool_limits
 
 from codas_gpu import CODAS, calibrate, datasets
-from codas_gpu.benchmark.timing import Job, rates
+from codas_gpu.cli.benchmark.timing import Job, rates
 from codas_gpu.measures import measures
 
 SHUFFLES = 5

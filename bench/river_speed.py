@@ -12,7 +12,7 @@ from river.base import Clusterer
 from river.cluster import DBSTREAM
 
 from codas_gpu import datasets
-from codas_gpu.benchmark.timing import Job, rates
+from codas_gpu.cli.benchmark.timing import Job, rates
 from codas_gpu.river import CODAS
 
 RADII = {"gaussian": 0.7, "spiral": 0.6, "mixed": 0.5}

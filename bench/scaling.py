@@ -19,8 +19,8 @@ from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
 from codas_gpu import CODAS
-from codas_gpu.benchmark.jobs import feed, product_job
-from codas_gpu.benchmark.timing import Job, rates, with_peak
+from codas_gpu.cli.benchmark.jobs import feed, product_job
+from codas_gpu.cli.benchmark.timing import Job, rates, with_peak
 
 
 def micro_clusters(_: Path) -> None:

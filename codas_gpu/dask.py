@@ -12,10 +12,10 @@ import numpy as np
 from dask.base import compute
 from dask.delayed import Delayed, delayed
 
-from codas_gpu.calibration import sample_rows
-from codas_gpu.merging import merged
-from codas_gpu.model import Model, Snapshot, blank
-from codas_gpu.samples import BadValueError, as_rows, as_samples, refuse_bad_values, to_host
+from codas_gpu.model.input import BadValueError, as_rows, as_samples, refuse_bad_values, to_host
+from codas_gpu.model.merging import merged
+from codas_gpu.model.model import Model, Snapshot, blank
+from codas_gpu.model.tuning import sample_rows
 
 if TYPE_CHECKING:
     from codas_gpu.estimator import CODAS

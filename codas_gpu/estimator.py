@@ -9,10 +9,10 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_array, validate_data
 
-from codas_gpu import model_file
-from codas_gpu.model import Model
-from codas_gpu.parameters import Parameters
-from codas_gpu.samples import answer, device_arrays, on_device, to_host
+from codas_gpu.core.parameters import Parameters
+from codas_gpu.model import model_file
+from codas_gpu.model.input import answer, device_arrays, on_device, to_host
+from codas_gpu.model.model import Model
 
 
 class CODAS(ClusterMixin, BaseEstimator):

@@ -10,9 +10,9 @@ from typing import Any, NoReturn
 import numpy as np
 from river.base import Clusterer
 
-from codas_gpu.calibration import STREAM_HEAD
-from codas_gpu.model import Model
-from codas_gpu.parameters import LARGEST_VALUE, Parameters
+from codas_gpu.core.parameters import LARGEST_VALUE, Parameters
+from codas_gpu.model.model import Model
+from codas_gpu.model.tuning import STREAM_HEAD
 
 Features = Mapping[Hashable, Any]
 

@@ -4,8 +4,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from codas_gpu.model import Model
-from codas_gpu.parameters import Parameters
+from codas_gpu.core.parameters import Parameters
+from codas_gpu.model.model import Model
 
 
 def start(X, parameters, backend):

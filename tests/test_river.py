@@ -8,8 +8,8 @@ from river import checks, compose, preprocessing
 
 import codas_gpu
 from codas_gpu import datasets
-from codas_gpu.calibration import STREAM_HEAD
 from codas_gpu.measures import measures
+from codas_gpu.model.tuning import STREAM_HEAD
 from codas_gpu.river import CODAS
 from tests.models import assert_same_model
 

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from codas_gpu.cli.parser import build_parser
-from codas_gpu.cli.startup import hasten
 from codas_gpu.cli.stopping import Stopped, stop_on_signals
+from codas_gpu.cli.warm_up import hasten
 from codas_gpu.errors import BackendError, ParameterWarning
 
 _CLOSED_PIPE = 141  # what a shell reports for any program whose reader has gone
@@ -28,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             from codas_gpu.cli.compiling import announce_compiling
 
             with announce_compiling():
-                return int(import_module(f"{__name__}.{arguments.command}").run(arguments))
+                return int(import_module(f"{__name__}.commands.{arguments.command}").run(arguments))
     except Stopped as stopped:
         return 128 + stopped.number
     except BrokenPipeError:
@@ -54,7 +54,7 @@ def _complain(kind: str, message: str, style: str) -> None:
 
 
 def _message(error: Exception) -> str:
-    from codas_gpu.io import InputError
+    from codas_gpu.cli.tables import InputError
 
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."

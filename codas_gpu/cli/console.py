@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from codas_gpu.io.escaping import visible
+from codas_gpu.cli.tables.escaping import visible
 
 _errors = Console(stderr=True, highlight=False)
 

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from codas_gpu import model_file
-from codas_gpu.cli.checkpoint import Progress, seal
+from codas_gpu.cli.checkpoints.progress import Progress, seal
+from codas_gpu.cli.checkpoints.spool import Spool
 from codas_gpu.cli.console import Meter, say
-from codas_gpu.cli.spool import Spool
 from codas_gpu.cli.stopping import Stopped, one_step
+from codas_gpu.cli.tables import Chunk, Stream
 from codas_gpu.errors import CapacityError
-from codas_gpu.io import Chunk, Stream
-from codas_gpu.model import Model
+from codas_gpu.model import model_file
+from codas_gpu.model.model import Model
 
 PIPE_CHECKPOINT_SECONDS = 60
 

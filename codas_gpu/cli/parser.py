@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Callable
 
-from codas_gpu.parameters import BACKENDS, SCALES
+from codas_gpu.core.parameters import BACKENDS, SCALES
 
 DATASETS = ("gaussian", "spiral", "mixed", "blobs")
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}

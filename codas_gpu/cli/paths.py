@@ -8,7 +8,7 @@ from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from typing import IO
 
-from codas_gpu.io import InputError
+from codas_gpu.cli.tables import InputError
 
 
 def check_outputs(inputs: Sequence[str], outputs: dict[str, str | None]) -> None:

@@ -10,16 +10,16 @@ from pathlib import Path
 
 import numpy as np
 
-from codas_gpu.calibration import Sampler
 from codas_gpu.cli.console import Meter, show
 from codas_gpu.cli.paths import check_outputs
 from codas_gpu.cli.stopping import Stopped
 from codas_gpu.cli.summary import run_facts, run_record
+from codas_gpu.cli.tables import Chunk, InputError, Stream
+from codas_gpu.cli.tables.lines import is_pipe
+from codas_gpu.cli.tables.writers import TEXT_SUFFIXES, Write, open_table, output_file, suffix
 from codas_gpu.cli.tally import Tally
-from codas_gpu.io import Chunk, InputError, Stream
-from codas_gpu.io.lines import is_pipe
-from codas_gpu.io.writers import TEXT_SUFFIXES, Write, open_table, output_file, suffix
-from codas_gpu.model import Model
+from codas_gpu.model.model import Model
+from codas_gpu.model.tuning import Sampler
 
 LABELS = np.dtype([("cluster", np.int64)])
 _SCORED = np.dtype([("cluster", np.int64), ("score", np.float64)])

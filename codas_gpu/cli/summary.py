@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from codas_gpu.cli.tables import Stream
+from codas_gpu.cli.tables.columns import listed
 from codas_gpu.cli.tally import Tally
-from codas_gpu.io import Stream
-from codas_gpu.io.columns import listed
-from codas_gpu.model import Model
+from codas_gpu.model.model import Model
 
 Record = dict[str, Any]
 Facts = list[tuple[str, str]]

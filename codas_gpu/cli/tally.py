@@ -6,8 +6,8 @@ from contextlib import suppress
 import numpy as np
 import pyarrow as pa
 
-from codas_gpu.io import Chunk, InputError
-from codas_gpu.io.cells import as_text
+from codas_gpu.cli.tables import Chunk, InputError
+from codas_gpu.cli.tables.cells import as_text
 
 MOST_CLASSES = 100_000
 

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from codas_gpu.backends.base import Commit
+from codas_gpu.backends.contract import Commit
 from codas_gpu.backends.cpu import grid, watch
 from codas_gpu.backends.cpu.commit import commit
 from codas_gpu.backends.cpu.indexes import GridIndex, ScreenIndex
 from codas_gpu.backends.cpu.micro import ROOM, Micro, enlarged
-from codas_gpu.jit import frozen
-from codas_gpu.parameters import Rules
-from codas_gpu.state import State
+from codas_gpu.core.parameters import Rules
+from codas_gpu.core.state import State
+from codas_gpu.runtime.jit import frozen
 
 _UNWEIGHTED = np.empty(0, np.int64)
 

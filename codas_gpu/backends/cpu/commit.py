@@ -7,7 +7,7 @@ import numpy as np
 from codas_gpu.backends.cpu.micro import ROOM, Micro, absorb, found, squared_radius
 from codas_gpu.backends.cpu.search import has_room, nearest, track
 from codas_gpu.backends.cpu.watch import CLUSTERS, Watch, join
-from codas_gpu.jit import kernel
+from codas_gpu.runtime.jit import kernel
 
 
 @kernel

@@ -7,13 +7,13 @@ from numba import int64
 
 from codas_gpu.backends.cpu import core_screen, grid
 from codas_gpu.backends.cpu.directions import middle
-from codas_gpu.backends.cpu.distance import distance
 from codas_gpu.backends.cpu.micro import ROOM, Micro
 from codas_gpu.backends.cpu.search import neighbours
 from codas_gpu.backends.cpu.tuning import scan_projection
-from codas_gpu.disjoint_set import root, unite
-from codas_gpu.jit import kernel
-from codas_gpu.parameters import Rules
+from codas_gpu.core.disjoint_set import root, unite
+from codas_gpu.core.distance import distance
+from codas_gpu.core.parameters import Rules
+from codas_gpu.runtime.jit import kernel
 
 
 def components(centres: np.ndarray, together: np.ndarray, rules: Rules) -> np.ndarray:

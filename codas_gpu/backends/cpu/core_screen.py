@@ -20,7 +20,7 @@ from codas_gpu.backends.cpu.projection import (
     row_products,
     workspace,
 )
-from codas_gpu.backends.cpu.simd import below, lowest_bit, repeat
+from codas_gpu.runtime.simd import below, lowest_bit, repeat
 
 
 class CoreScreen(NamedTuple):

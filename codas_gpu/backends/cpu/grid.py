@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import int64, uint32, uint64
 
-from codas_gpu.backends.cpu.distance import narrow_distance
 from codas_gpu.backends.cpu.micro import Micro
-from codas_gpu.backends.cpu.simd import prefetch
-from codas_gpu.jit import inline, kernel, routine
+from codas_gpu.core.distance import narrow_distance
+from codas_gpu.runtime.jit import inline, kernel, routine
+from codas_gpu.runtime.simd import prefetch
 
 MOST_FEATURES = 3
 CELL = 1 + 2.0**-8  # in radii

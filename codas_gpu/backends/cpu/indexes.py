@@ -13,8 +13,8 @@ from codas_gpu.backends.cpu.directions import middle
 from codas_gpu.backends.cpu.micro import ROOM, Micro
 from codas_gpu.backends.cpu.projection import TILE
 from codas_gpu.backends.cpu.shortlist import EXACT, SWEPT, Shortlists, blank_shortlists, shortlists
-from codas_gpu.jit import frozen
-from codas_gpu.threads import ahead, over_rows, thread_count
+from codas_gpu.runtime.jit import frozen
+from codas_gpu.runtime.threads import ahead, over_rows, thread_count
 
 # Commits a piece: (index, shortlists, core index, start, stop) to the samples done.
 CommitPiece = Callable[[Any, Any, Any, int, int], int]

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codas_gpu.backends.cpu.simd import load, multiply_add, repeat, store, tree_sum, widen
-from codas_gpu.jit import inline
-from codas_gpu.parameters import Rules
+from codas_gpu.core.parameters import Rules
+from codas_gpu.runtime.jit import inline
+from codas_gpu.runtime.simd import load, multiply_add, repeat, store, tree_sum, widen
 
 # Rounding in D, in q and in a sum of steps is below 1e-9 of their values. Every comparison of a
 # bound with one of them leaves this much room, so that ties and near ties are decided exactly.

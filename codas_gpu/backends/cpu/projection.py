@@ -25,7 +25,8 @@ import numpy as np
 from numba import int64
 
 from codas_gpu.backends.cpu.micro import ROOM
-from codas_gpu.backends.cpu.simd import (
+from codas_gpu.runtime.jit import inline, kernel, routine
+from codas_gpu.runtime.simd import (
     broadcast,
     load,
     load_rest,
@@ -36,7 +37,6 @@ from codas_gpu.backends.cpu.simd import (
     tree_sum,
     widen,
 )
-from codas_gpu.jit import inline, kernel, routine
 
 PANEL = 16
 TILE = 6  # rows against a panel at once: 12 of AVX2's 16 registers hold the sums

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import int64
 
-from codas_gpu.backends.cpu.distance import wide_distance
 from codas_gpu.backends.cpu.micro import Micro
 from codas_gpu.backends.cpu.projection import (
     PANEL,
@@ -26,8 +25,9 @@ from codas_gpu.backends.cpu.projection import (
     workspace,
 )
 from codas_gpu.backends.cpu.shortlist import EXACT, SWEPT
-from codas_gpu.backends.cpu.simd import below, lowest_bit, prefetch, repeat
-from codas_gpu.jit import kernel
+from codas_gpu.core.distance import wide_distance
+from codas_gpu.runtime.jit import kernel
+from codas_gpu.runtime.simd import below, lowest_bit, prefetch, repeat
 
 MOST_FRESH = 256
 MAIN, FRESH = range(2)

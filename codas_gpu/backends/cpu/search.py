@@ -7,7 +7,7 @@ from typing import Any
 from numba.extending import overload
 
 from codas_gpu.backends.cpu import core_screen, grid, screen
-from codas_gpu.jit import OPTIONS
+from codas_gpu.runtime.jit import OPTIONS
 
 
 def _either(on_grid: Callable[..., Any], on_screen: Callable[..., Any]) -> Callable[..., Any]:

@@ -17,8 +17,8 @@ from codas_gpu.backends.cpu.projection import (
     tile_products,
     workspace,
 )
-from codas_gpu.backends.cpu.simd import below, broadcast, load, lowest_bit
-from codas_gpu.jit import inline, kernel, routine
+from codas_gpu.runtime.jit import inline, kernel, routine
+from codas_gpu.runtime.simd import below, broadcast, load, lowest_bit
 
 LENGTH = 48
 # Panels are taken at most this many, and 128 KB, at a time, which stays in the cache.

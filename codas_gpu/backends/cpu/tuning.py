@@ -12,7 +12,7 @@ import numpy as np
 from codas_gpu.backends.cpu import directions, shortlist
 from codas_gpu.backends.cpu.directions import Frame, evenly, fit_frame, placed
 from codas_gpu.backends.cpu.projection import PANEL, Projection, make_projection, rounded_up
-from codas_gpu.threads import serial_blas
+from codas_gpu.runtime.threads import serial_blas
 
 WIDTHS = (4, 8, 12, 16, 24, 32, 48, 64, 80, 96, 128, 192, 256, 384, 512)
 DEPTHS = (16, 32, 64, 128, 256)

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import int64, uint32
 
-from codas_gpu.backends.cpu.distance import distance
 from codas_gpu.backends.cpu.micro import ROOM, Micro
 from codas_gpu.backends.cpu.search import neighbours
-from codas_gpu.disjoint_set import root, unite
-from codas_gpu.jit import inline, routine
+from codas_gpu.core.disjoint_set import root, unite
+from codas_gpu.core.distance import distance
+from codas_gpu.runtime.jit import inline, routine
 
 LENGTH = 16
 JOINS, SCANS, EXACT, CLUSTERS = range(4)

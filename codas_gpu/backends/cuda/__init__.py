@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from codas_gpu.backends.base import Backend
+from codas_gpu.backends.contract import Backend
 from codas_gpu.errors import BackendError
 
 INSTALL = "pip install 'codas-gpu[cuda12]' or 'codas-gpu[cuda13]', as `nvidia-smi` shows"

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from codas_gpu.backends.cuda.device import LANES, Array, Device, cupy, device_numbered
-from codas_gpu.parameters import LARGEST_VALUE
+from codas_gpu.core.parameters import LARGEST_VALUE
 
 _VALUES_PER_THREAD = 16
 

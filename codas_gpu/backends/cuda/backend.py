@@ -8,15 +8,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from codas_gpu.backends.base import Commit, Samples
+from codas_gpu.backends.contract import Commit, Samples
 from codas_gpu.backends.cuda import pace
 from codas_gpu.backends.cuda.commit import Committer
 from codas_gpu.backends.cuda.device import LANES, Array, Device
 from codas_gpu.backends.cuda.feed import Feed
 from codas_gpu.backends.cuda.micro_clusters import MicroClusters
 from codas_gpu.backends.cuda.screen import Screen
-from codas_gpu.parameters import Rules
-from codas_gpu.state import State
+from codas_gpu.core.parameters import Rules
+from codas_gpu.core.state import State
 
 T = TypeVar("T")
 

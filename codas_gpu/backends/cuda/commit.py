@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from codas_gpu.backends.base import Commit
+from codas_gpu.backends.contract import Commit
 from codas_gpu.backends.cuda.device import LANES, Array, Device
 from codas_gpu.backends.cuda.pace import Pace, Tuning
 from codas_gpu.backends.cuda.screen import Screen

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from codas_gpu.backends.base import Samples
+from codas_gpu.backends.contract import Samples
 from codas_gpu.backends.cuda import arrays
 from codas_gpu.backends.cuda.device import Array, Device
-from codas_gpu.threads import over_rows
+from codas_gpu.runtime.threads import over_rows
 
 _BYTES_PER_THREAD = 2**20
 

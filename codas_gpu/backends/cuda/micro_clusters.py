@@ -4,8 +4,8 @@ import numpy as np
 
 from codas_gpu.backends.cuda.device import Device
 from codas_gpu.backends.cuda.structs import Struct
-from codas_gpu.parameters import Rules
-from codas_gpu.state import State
+from codas_gpu.core.parameters import Rules
+from codas_gpu.core.state import State
 
 
 class MicroClusters(Struct):

@@ -7,11 +7,11 @@ import numpy as np
 from codas_gpu.backends.cuda import INSTALL
 from codas_gpu.backends.cuda.backend import CudaBackend
 from codas_gpu.backends.cuda.device import Device
-from codas_gpu.backends.sequential import ReferenceLearner
-from codas_gpu.engine import Engine, Learner
+from codas_gpu.core.parameters import MOST_MICRO_CLUSTERS, Rules
+from codas_gpu.core.state import State
+from codas_gpu.engine.engine import Engine, Learner
+from codas_gpu.engine.sequential import ReferenceLearner
 from codas_gpu.errors import BackendError
-from codas_gpu.parameters import MOST_MICRO_CLUSTERS, Rules
-from codas_gpu.state import State
 
 _ROWS, _FEATURES = 400, 40  # more rows than the first walk, so both commits run
 _RULES = Rules(radius=1.0, min_samples=3, link=1.05, alpha=0.7)

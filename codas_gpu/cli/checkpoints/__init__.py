@@ -1,0 +1,1 @@
+"""What lets a run stop at any moment and be resumed."""

@@ -1,0 +1,1 @@
+"""Drives a backend over a stream: batches, forgetting, rebuilding and the choice of backend."""

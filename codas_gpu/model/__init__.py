@@ -1,0 +1,1 @@
+"""One stream's model: its input, scaling, tuning, history and file."""

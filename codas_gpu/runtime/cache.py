@@ -1,0 +1,83 @@
+"""The disk cache of compiled code. It builds on `numba.core.caching`, which is private to Numba.
+
+Numba's own cache watches only the file that defines a function, so it would go on running old
+code, or old constants, that were compiled into that function from another file. It also fails when
+a cached file is damaged or cannot be written.
+"""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numba
+from numba.core import caching
+from platformdirs import user_cache_dir
+
+_PACKAGE = Path(__file__).parents[1]
+
+
+def enable(compiled: Any) -> None:
+    """Cache a Numba function on disk."""
+    compiled._cache = _ForgivingCache(compiled.py_func)
+
+
+def sources_read_by(module: str) -> list[Path]:
+    """The files from which compiled code in `module` may take functions and constants.
+
+    They are `runtime/`, `core/`, and the module's own part of a layer, such as `backends/cpu/`.
+    """
+    part = _PACKAGE.joinpath(*module.split(".")[1:3])
+    own = part.rglob("*.py") if part.is_dir() else part.parent.glob("*.py")
+    return sorted({*own, *_PACKAGE.glob("core/*.py"), *_PACKAGE.glob("runtime/*.py")})
+
+
+@cache
+def _folder(module: str) -> Path:
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources_read_by(module)))
+    digest.update(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
+    return Path(numba.config.CACHE_DIR or user_cache_dir("codas-gpu"), digest.hexdigest()[:16])
+
+
+class _Locator(caching._CacheLocator):
+    """Files a function under the digest of its sources, so no entry is ever out of date."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._module = function.__module__
+
+    @classmethod
+    def from_function(cls, function: Callable[..., Any], path: str) -> "_Locator":
+        return cls(function)
+
+    def get_cache_path(self) -> str:
+        return str(_folder(self._module))
+
+    def get_source_stamp(self) -> int:
+        return 0
+
+    def get_disambiguator(self) -> str:
+        return self._module
+
+
+class _Storage(caching.CompileResultCacheImpl):
+    _locator_classes: ClassVar[list[type]] = [_Locator]
+
+
+class _ForgivingCache(caching.FunctionCache):
+    """A damaged or read-only cache only costs a compilation."""
+
+    _impl_class = _Storage
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling a damaged file can raise almost anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(signature, compiled)

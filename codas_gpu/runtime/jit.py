@@ -1,0 +1,40 @@
+"""How this package compiles with Numba."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+
+from codas_gpu.runtime import cache
+
+# Compiled code allocates nothing. It therefore cannot run out of memory half-way through a
+# sample, and needs no reference counts, which would cost more than a 2-D sample does.
+OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls. It releases the GIL, and is cached on disk.
+
+    In another kernel it is inlined, since passing its arrays would cost more than a sample does.
+    """
+    compiled = numba.njit(nogil=True, forceinline=True, **OPTIONS)(function)
+    cache.enable(compiled)
+    return compiled
+
+
+def inline(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a step of a hot loop into its callers. Python cannot call it."""
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, **OPTIONS)(function)
+
+
+def routine(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that only compiled code calls."""
+    return numba.njit(no_cpython_wrapper=True, **OPTIONS)(function)
+
+
+def frozen(array: np.ndarray) -> np.ndarray:
+    """A read-only view, so that writable and read-only input share one compilation."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
