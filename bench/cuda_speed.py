@@ -25,10 +25,10 @@ from harness import rounded, table
 
 from codas_gpu import CODAS, datasets
 from codas_gpu.backends.cuda import open_backend, source
+from codas_gpu.backends.memory import to_host
 from codas_gpu.cli.benchmark.hardware import describe_gpu, describe_host
 from codas_gpu.cli.benchmark.timing import Job, rates
 from codas_gpu.errors import BackendError
-from codas_gpu.model.input import to_host
 
 CALLS = 6
 YARDSTICK_ROWS = 32_768

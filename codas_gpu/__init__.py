@@ -7,7 +7,7 @@ from codas_gpu.errors import BackendError, CapacityError, ModelFileError, Parame
 
 if TYPE_CHECKING:
     from codas_gpu.estimator import CODAS
-    from codas_gpu.model.tuning import calibrate
+    from codas_gpu.model.calibration import calibrate
     from codas_gpu.plotting import plot
 
 __all__ = [
@@ -21,7 +21,7 @@ __all__ = [
 ]
 
 # scikit-learn, Numba and matplotlib take seconds to import, which `--help` must not pay.
-_LAZY = {"CODAS": "estimator", "calibrate": "model.tuning", "plot": "plotting"}
+_LAZY = {"CODAS": "estimator", "calibrate": "model.calibration", "plot": "plotting"}
 
 
 def __getattr__(name: str) -> Any:

@@ -12,10 +12,12 @@ import numpy as np
 from dask.base import compute
 from dask.delayed import Delayed, delayed
 
-from codas_gpu.model.input import BadValueError, as_rows, as_samples, refuse_bad_values, to_host
-from codas_gpu.model.merging import merged
-from codas_gpu.model.model import Model, Snapshot, blank
-from codas_gpu.model.tuning import sample_rows
+from codas_gpu.core.parameters import Parameters
+from codas_gpu.model.input import BadValueError, checked
+from codas_gpu.model.merging import keeping, merged
+from codas_gpu.model.model import Model
+from codas_gpu.model.snapshot import Snapshot
+from codas_gpu.model.tuning.sampling import Sample, sample_positions, sample_size
 
 if TYPE_CHECKING:
     from codas_gpu.estimator import CODAS
@@ -30,7 +32,7 @@ def fit(estimator: "CODAS", X: Any) -> "CODAS":
 
     `X` may be larger than memory. Returns `estimator`, fitted, without `labels_`.
     """
-    rows, snapshot = _start(estimator, X)
+    rows, snapshot, _ = _start(estimator, X, Parameters.of(estimator).needs_sample)
     for start in range(0, rows.numblocks[0], _WINDOW):
         step = _constant(snapshot)
         for index, part in enumerate(_parts(rows.blocks[start : start + _WINDOW]), start):
@@ -47,59 +49,61 @@ def fit_sharded(estimator: "CODAS", X: Any) -> "CODAS":
     """
     if estimator.half_life is not None:
         raise ValueError("half_life needs the samples in order: use fit, not fit_sharded")
-    rows, snapshot = _start(estimator, X)
-    empty = _constant(snapshot)
+    parameters = Parameters.of(estimator)
+    rows, snapshot, sample = _start(
+        estimator, X, parameters.needs_sample or not parameters.all_given
+    )
+    empty = _constant(snapshot._replace(tuning=None))  # the sample serves as the kept rows
     whole, *shards = (
         delayed(_learn)(empty, part, index, estimator.backend)
         for index, part in enumerate(_parts(rows))
     )
     for shard in shards:
         whole = delayed(merged)(whole, shard, estimator.backend)
-    return _finish(estimator, whole.compute())
+    return _finish(estimator, keeping(whole.compute(), snapshot.tuning, sample))
 
 
 def predict(estimator: "CODAS", X: Any) -> Any:
     """Lazy labels, by the model as it is now: a Dask array, or a series for a data frame."""
-    model = _constant(estimator._fitted.snapshot()), estimator.backend
+    model = _constant(estimator.snapshot()), estimator.backend
     if _is_frame(X):
-        estimator._rows(_numeric(X)._meta)
+        estimator.predict(_numeric(X)._meta)  # checks the columns
         return _numeric(X).map_partitions(_predict_frame, *model, meta=("cluster", np.int64))
     rows = _as_array(X)
-    estimator._rows(np.empty((0, rows.shape[1])))
+    estimator.predict(np.empty((0, rows.shape[1])))  # checks the columns
     meta = np.empty_like(rows._meta, np.int64, shape=0)  # device blocks get device labels
     return rows.map_blocks(_predict, *model, drop_axis=1, meta=meta)
 
 
-def _start(estimator: "CODAS", X: Any) -> tuple[da.Array, Snapshot]:
-    """The rows, and an empty model that is calibrated as for a local fit of them."""
-    parameters, rows = estimator._parameters(), _as_array(X)
-    sample, n_rows = np.empty((0, rows.shape[1])), 0
-    if parameters.needs_sample:
-        if np.isnan(rows.shape[0]):
-            rows = rows.copy().compute_chunk_sizes()
-        sample, n_rows = _sample(rows), rows.shape[0]
-    snapshot = blank(parameters, sample, n_rows, whole=True)
+def _start(estimator: "CODAS", X: Any, sampled: bool) -> tuple[da.Array, Snapshot, Sample]:
+    """The rows, the empty model that a local fit of them starts from, and their sample if asked."""
+    rows = _as_array(X)
+    if sampled and np.isnan(rows.shape[0]):
+        rows = rows.copy().compute_chunk_sizes()
+    sample = _sample(rows) if sampled else Sample.none(rows.shape[1])
+    snapshot = Model.for_whole(Parameters.of(estimator), sample, "cpu").snapshot()
     if _is_frame(X) and all(isinstance(name, str) for name in X.columns):
         snapshot = snapshot._replace(feature_names=tuple(X.columns))
-    return rows, snapshot
+    return rows, snapshot, sample
 
 
-def _sample(rows: da.Array) -> np.ndarray:
+def _sample(rows: da.Array) -> Sample:
     _refuse_none(rows.shape[0])
-    starts, chosen = np.cumsum([0, *rows.chunks[0]]), sample_rows(*rows.shape)
+    starts = np.cumsum([0, *rows.chunks[0]])
+    chosen = sample_positions(rows.shape[0], sample_size(rows.shape[1]))
     shares = np.split(chosen, np.searchsorted(chosen, starts[1:-1]))
     pieces = [
         delayed(_pick)(part, shares[index] - starts[index], index)
         for index, part in enumerate(_parts(rows))
     ]
-    return np.concatenate(compute(*pieces))
+    return Sample(np.concatenate(compute(*pieces), dtype=np.float64), chosen)
 
 
 def _finish(estimator: "CODAS", snapshot: Snapshot) -> "CODAS":
-    _refuse_none(snapshot.state.seen)
+    _refuse_none(snapshot.clock.rows)
     model = Model.anywhere(snapshot, estimator.backend)  # the workers' GPUs are not the client's
     model.finish()
-    return estimator._adopt(model)
+    return estimator.restore(model.snapshot())
 
 
 def _refuse_none(n_rows: int) -> None:
@@ -149,10 +153,8 @@ def _naming(index: int) -> Iterator[None]:
 
 
 def _pick(part: Any, chosen: np.ndarray, index: int) -> np.ndarray:
-    rows = as_rows(part)
     with _naming(index):
-        refuse_bad_values(as_samples(rows), 0)
-    return to_host(rows, chosen)
+        return checked(part).on_host(chosen)
 
 
 def _learn(snapshot: Snapshot, part: Any, index: int, backend: str) -> Snapshot:

@@ -1,18 +1,26 @@
 """The scikit-learn front."""
 
 import os
-from dataclasses import asdict, fields, replace
-from typing import Any, Self
+from collections.abc import Callable
+from dataclasses import asdict
+from datetime import timedelta
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_array, validate_data
 
+from codas_gpu.backends.memory import device_arrays, in_memory_of, on_device, to_host
 from codas_gpu.core.parameters import Parameters
+from codas_gpu.errors import CapacityError
 from codas_gpu.model import model_file
-from codas_gpu.model.input import answer, device_arrays, on_device, to_host
+from codas_gpu.model.input import Batch, checked
 from codas_gpu.model.model import Model
+from codas_gpu.model.snapshot import Snapshot
+from codas_gpu.runtime.locks import ReadWriteLock
+
+T = TypeVar("T")
 
 
 class CODAS(ClusterMixin, BaseEstimator):
@@ -20,22 +28,27 @@ class CODAS(ClusterMixin, BaseEstimator):
 
     Each sample is absorbed by the nearest micro-cluster, or founds one. A micro-cluster with
     enough samples is core, and core micro-clusters that come within reach join into clusters.
-    The result depends on the parameters and on the samples in order, and on nothing else.
+    Whatever is not given is tuned, and on a stream tuned again as it grows. A stream's result
+    depends on the parameters and on the samples in order, and on nothing else.
+
+    Threads may share an estimator: calls that only read run side by side, and the others in turn.
 
     Parameters
     ----------
     radius : float, optional
-        A micro-cluster's radius. By default it is calibrated on the first call's rows.
+        A micro-cluster's radius.
     min_samples : int, optional
-        The count at which a micro-cluster is core: 5 with a `radius`, otherwise calibrated.
+        The count at which a micro-cluster is core.
     link : float, optional
-        Core centres closer than this many radii join: 1.5 with a `radius`, otherwise calibrated.
+        Core centres closer than this many radii join.
     alpha : float, default=1.0
         In (0, 1]. Below 1, each micro-cluster's radius adapts to its samples.
-    half_life : int, optional
-        Samples between halvings of the counts. By default nothing is forgotten.
-    scale : {"unit", "standard"}, optional
-        Scale rows to length 1 (cosine geometry), or standardise the columns.
+    half_life : int, timedelta or str, optional
+        The samples, or the time (such as "7d"), between halvings of the counts. A time needs
+        `timestamps`. By default nothing is forgotten.
+    scale : {"unit", "standard", "none"}, optional
+        Scale rows to length 1 (cosine geometry), standardise the columns, or leave them alone.
+        By default, without a `radius`, columns in wildly different units are standardised.
     backend : {"auto", "cpu", "cuda", "reference"}, default="auto"
         Where the work runs. All give the same result, to the bit.
     compute_labels : bool, default=True
@@ -50,7 +63,7 @@ class CODAS(ClusterMixin, BaseEstimator):
     micro_centers_, micro_counts_, micro_radii_, micro_labels_ : ndarray
         Copies of the micro-clusters, oldest first. Centres are in the scaled space.
     n_clusters_, n_samples_seen_ : int
-    radius_, min_samples_, link_, backend_
+    radius_, min_samples_, link_, scale_, backend_
         The values in force.
 
     Examples
@@ -61,6 +74,9 @@ class CODAS(ClusterMixin, BaseEstimator):
     [0, 0, 1, 1, -1]
     """
 
+    _model: Model
+    _backend: str  # the value of `backend` that `_model` was opened with
+
     def __init__(
         self,
         radius: float | None = None,
@@ -68,7 +84,7 @@ class CODAS(ClusterMixin, BaseEstimator):
         link: float | None = None,
         *,
         alpha: float = 1.0,
-        half_life: int | None = None,
+        half_life: int | timedelta | str | None = None,
         scale: str | None = None,
         backend: str = "auto",
         compute_labels: bool = True,
@@ -83,179 +99,269 @@ class CODAS(ClusterMixin, BaseEstimator):
         self.backend = backend
         self.compute_labels = compute_labels
         self.max_micro_clusters = max_micro_clusters
+        self._lock = ReadWriteLock()
 
-    def fit(self, X: Any, y: None = None) -> Self:
-        """Start afresh, learn the rows in order, and number the clusters from 0."""
-        rows, _ = self._learn(X, afresh=True)
-        self._model.finish()
-        return self._label(rows)
+    def fit(
+        self, X: Any, y: None = None, sample_weight: Any = None, *, timestamps: Any = None
+    ) -> Self:
+        """Start afresh, learn the rows in order, and number the clusters from 0.
 
-    def fit_predict(self, X: Any, y: None = None) -> Any:
+        `sample_weight` holds whole numbers: how many samples each row stands for. `timestamps` are
+        dates and times, or seconds since 1970: one for each row, or one for all.
+        """
+        self._lock.write(lambda: self._label(self._fit(X, sample_weight, timestamps)))
+        return self
+
+    def fit_predict(
+        self, X: Any, y: None = None, sample_weight: Any = None, *, timestamps: Any = None
+    ) -> Any:
         """`fit`, and return the rows' final labels."""
-        self.fit(X)
-        return self.labels_ if self.compute_labels else self.predict(X)
 
-    def partial_fit(self, X: Any, y: None = None) -> Self:
-        """Learn the rows in order, after all that came before.
+        def work() -> Any:
+            batch = self._fit(X, sample_weight, timestamps)
+            self._label(batch)
+            return self.labels_ if self.compute_labels else self._model.predict(batch)
+
+        return self._lock.write(work)
+
+    def partial_fit(
+        self, X: Any, y: None = None, sample_weight: Any = None, *, timestamps: Any = None
+    ) -> Self:
+        """Learn the rows in order, after all that came before. The arguments are those of `fit`.
 
         Only `backend`, `compute_labels` and `max_micro_clusters` may change between calls.
         """
-        rows, _ = self._learn(X, afresh=False)
-        return self._label(rows)
+        self._lock.write(lambda: self._label(self._go_on(X, sample_weight, timestamps)[0]))
+        return self
 
-    def partial_fit_predict(self, X: Any, y: None = None) -> Any:
+    def partial_fit_predict(
+        self, X: Any, y: None = None, sample_weight: Any = None, *, timestamps: Any = None
+    ) -> Any:
         """Learn the rows, and return each one's cluster at its arrival, in one pass.
 
         Early in a stream these name fragments that merge later; `resolve` brings them up to date.
         """
-        _, self.labels_ = self._learn(X, afresh=False)
-        return self.labels_
 
-    def predict(self, X: Any) -> Any:
-        """The cluster of each row's nearest core micro-cluster, or -1 outside its radius."""
-        return self._fitted.predict(self._rows(X))
+        def work() -> Any:
+            _, self.labels_ = self._go_on(X, sample_weight, timestamps)
+            return self.labels_
+
+        return self._lock.write(work)
+
+    def predict(self, X: Any, assign_all: bool = False) -> Any:
+        """The cluster of each row's nearest core micro-cluster, or -1 outside its radius.
+
+        With `assign_all`, every row gets that cluster, however far away it is.
+        """
+        return self._read(lambda model: model.predict(self._rows(X), assign_all))
 
     def score_samples(self, X: Any) -> Any:
         """Minus each row's distance to its nearest core micro-cluster, in that one's radii."""
-        return self._fitted.score(self._rows(X))
+        return self._read(lambda model: model.score(self._rows(X)))
 
     def resolve(self, labels: Any) -> Any:
         """Map ids handed out earlier to today's; -1 for one that is gone or unknown."""
         if on_device(labels):
             labels = device_arrays().adopt(labels)
-        return answer(self._fitted.resolve(to_host(labels)), labels)
+        return in_memory_of(labels, self._read(lambda model: model.resolve(to_host(labels))))
 
     def recluster(self, link: float | None = None, min_samples: int | None = None) -> Self:
-        """Rebuild the clusters with new values, without the data. Learning goes on under them.
+        """Make the clusters anew with these values, without the data. Tuning leaves them alone.
 
         This removes `labels_`, which only the data can renew: use `predict`.
         """
-        self._fitted.recluster(link, min_samples)
-        self.__dict__.pop("labels_", None)
+
+        def work() -> None:
+            self._fitted().recluster(link, min_samples)
+            self.__dict__.pop("labels_", None)
+
+        self._lock.write(work)
+        return self
+
+    def freeze(self) -> Self:
+        """End tuning, and discard the rows kept for it. Learning goes on as it is set now."""
+        self._lock.write(lambda: self._fitted().freeze())
+        return self
+
+    def release_memory(self) -> Self:
+        """Give back the working memory, on a GPU too. The next call takes what it needs again."""
+        self._lock.write(lambda: self._fitted().learner.release())
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole state to a file, atomically. It opens on any backend."""
-        model_file.save(self._fitted.snapshot(), path)
+        model_file.save(self.snapshot(), path)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], backend: str = "auto") -> Self:
         """The estimator that `save` or the command line wrote, ready to predict or to go on."""
         snapshot = model_file.load(path)
-        return cls(**asdict(snapshot.parameters), backend=backend)._adopt(Model(snapshot, backend))
+        estimator = cls(**asdict(snapshot.parameters), backend=backend)
+        estimator._adopt(Model(snapshot, backend))
+        return estimator
 
-    def _parameters(self) -> Parameters:
-        return Parameters(**{field.name: getattr(self, field.name) for field in fields(Parameters)})
+    def snapshot(self) -> Snapshot:
+        """A copy of the whole state, on no backend, for `restore`. Its fields may change."""
+        return self._read(Model.snapshot)
 
-    def _adopt(self, model: Model) -> Self:
-        self._model, self._backend = model, self.backend
-        self.n_features_in_ = model.n_features
-        self.__dict__.pop("labels_", None)
-        self.__dict__.pop("feature_names_in_", None)
-        if model.feature_names is not None:
-            self.feature_names_in_ = np.array(model.feature_names, dtype=object)
+    def restore(self, snapshot: Snapshot) -> Self:
+        """Go back to a `snapshot` of an estimator with the same parameters. Removes `labels_`."""
+        snapshot.parameters.continued(Parameters.of(self))
+        self._lock.write(lambda: self._adopt(Model.anywhere(snapshot, self.backend)))
         return self
 
-    def _learn(self, X: Any, afresh: bool) -> tuple[Any, Any]:
-        if not afresh and self.__sklearn_is_fitted__():
-            self._follow_parameters()
-            rows = self._rows(X)
-            return rows, self._fitted.learn(rows)
-        # A refused call leaves this estimator as it was, so a blank one records the columns.
-        door = CODAS()
-        rows = door._rows(X, reset=True)
-        model = Model.start(self._parameters(), rows, self.backend, whole=afresh)
-        if hasattr(door, "feature_names_in_"):
-            model.feature_names = tuple(door.feature_names_in_)
-        try:
-            return rows, model.learn(rows)
-        finally:
-            if model.seen:
-                self._adopt(model)
+    def __getstate__(self) -> dict[str, Any]:
+        def state() -> dict[str, Any]:
+            values = dict(super(CODAS, self).__getstate__())
+            if "_model" in values:
+                values["_model"] = self._model.snapshot()
+            if "labels_" in values:  # so that it unpickles without a GPU
+                values["labels_"] = to_host(values["labels_"])
+            return values | {"_lock": ReadWriteLock()}
 
-    def _follow_parameters(self) -> None:
-        """Take up a new limit, and refuse the changes that a stream cannot follow."""
-        for name, old in vars(self._model.parameters).items():
-            new = getattr(self, name)
-            if new == old:
-                continue
-            if name != "max_micro_clusters":
-                raise ValueError(
-                    f"{name} was {old!r} when this stream began, and is now {new!r}. Set it back "
-                    "to go on, or call fit to start afresh; recluster changes link and min_samples."
-                )
-            self._model.parameters = replace(self._model.parameters, max_micro_clusters=new)
+        return self._lock.write(state)
 
-    def _label(self, rows: Any) -> Self:
-        self.__dict__.pop("labels_", None)
-        if self.compute_labels:
-            self.labels_ = self._model.predict(rows)
-        return self
-
-    def _rows(self, X: Any, reset: bool = False) -> Any:
-        """Check the columns as scikit-learn does. The model checks the values."""
-        if on_device(X):
-            return X
-        plain = isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "biuf" and X.size
-        if np.ma.is_masked(X):
-            X = X.astype(np.float64).filled(np.nan)
-        named = hasattr(self, "feature_names_in_")
-        if plain and not reset and not named and X.shape[1] == self.n_features_in_:
-            return X  # scikit-learn's checks take longer than a small batch does
-        fewest = 1 if reset else 0  # a poll of a quiet stream brings no rows
-        rows = check_array(X, ensure_all_finite=False, ensure_min_samples=fewest, estimator=self)
-        validate_data(
-            self, X if hasattr(X, "columns") else rows, reset=reset, skip_check_array=True
-        )
-        return rows.astype(np.float64) if rows.dtype == object else rows  # None becomes NaN
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_model" in state:
+            state = state | {"_model": Model.anywhere(state["_model"], state["_backend"])}
+        super().__setstate__(state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)
 
-    @property
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _read(self, question: Callable[[Model], T]) -> T:
+        return self._lock.read(lambda: question(self._model), lambda: self._fitted().settle())
+
     def _fitted(self) -> Model:
+        """The model, on the backend that is now asked for."""
         if not self.__sklearn_is_fitted__():
             raise NotFittedError("this CODAS is not fitted yet; call fit or partial_fit first")
         if self.backend != self._backend:
             self._model, self._backend = Model(self._model.snapshot(), self.backend), self.backend
         return self._model
 
+    def _adopt(self, model: Model) -> None:
+        self._model, self._backend = model, self.backend
+        self.n_features_in_ = model.n_features
+        self.__dict__.pop("labels_", None)
+        self.__dict__.pop("feature_names_in_", None)
+        if model.feature_names is not None:
+            self.feature_names_in_ = np.array(model.feature_names, dtype=object)
+
+    def _fit(self, X: Any, weights: Any, timestamps: Any) -> Batch:
+        batch, _ = self._begin(X, weights, timestamps, whole=True)
+        self._model.finish()
+        return batch
+
+    def _go_on(self, X: Any, weights: Any, timestamps: Any) -> tuple[Batch, Any]:
+        """Learn a stream's next call. Returns its batch and the arrival labels."""
+        if not self.__sklearn_is_fitted__():
+            return self._begin(X, weights, timestamps, whole=False)
+        model = self._fitted()
+        model.continue_with(Parameters.of(self))
+        batch = checked(self._rows(X), weights, timestamps)
+        model.end_whole()  # a `fit` may have been interrupted
+        return batch, model.learn(batch)
+
+    def _begin(self, X: Any, weights: Any, timestamps: Any, whole: bool) -> tuple[Batch, Any]:
+        """Learn a first call with a new model, which replaces the old once it has learned a row."""
+        parameters = Parameters.of(self)
+        batch = checked(X if on_device(X) else _as_array(X, self, fewest=1), weights, timestamps)
+        if whole and batch.weights is not None and not batch.weights.any():
+            raise ValueError("every sample_weight is zero, so there is nothing to fit")
+        model = Model.start(parameters, batch, self.backend, whole=whole)
+        model.feature_names = _column_names(X)
+        try:
+            return batch, model.learn(batch)
+        except CapacityError:
+            model.end_whole()
+            raise
+        finally:
+            if model.seen:
+                self._adopt(model)
+
+    def _label(self, batch: Batch) -> None:
+        self.__dict__.pop("labels_", None)
+        if self.compute_labels:
+            self.labels_ = self._model.predict(batch)
+
+    def _rows(self, X: Any) -> Any:
+        """Rows whose columns are those of the fit, as scikit-learn checks it."""
+        if on_device(X):
+            return X
+        is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "biuf"
+        if is_plain and self._model.feature_names is None and X.shape[1] == self.n_features_in_:
+            return X  # scikit-learn's checks take longer than a small batch does
+        rows = _as_array(X, self, fewest=0)  # a poll of a quiet stream brings no rows
+        validate_data(
+            self, X if hasattr(X, "columns") else rows, reset=False, skip_check_array=True
+        )
+        return rows
+
     @property
     def micro_centers_(self) -> np.ndarray:
-        return self._fitted.state().centres
+        return self._read(lambda model: model.state().centres)
 
     @property
     def micro_counts_(self) -> np.ndarray:
-        return self._fitted.state().counts
+        return self._read(lambda model: model.learner.counts())
 
     @property
     def micro_radii_(self) -> np.ndarray:
-        return self._fitted.state().radii(self._fitted.rules)
+        return self._read(lambda model: model.rules.radii(model.learner.spreads()))
 
     @property
     def micro_labels_(self) -> np.ndarray:
-        return self._fitted.state().ids
+        return self._read(lambda model: model.learner.membership().ids)
 
     @property
     def n_clusters_(self) -> int:
-        return self._fitted.sizes()[1]
+        return self._read(lambda model: model.sizes()[1])
 
     @property
     def n_samples_seen_(self) -> int:
-        return self._fitted.seen
+        return self._read(lambda model: model.seen)
 
     @property
     def radius_(self) -> float:
-        return self._fitted.rules.radius
+        return self._read(lambda model: model.rules.radius)
 
     @property
     def min_samples_(self) -> int:
-        return self._fitted.rules.min_samples
+        return self._read(lambda model: model.rules.min_samples)
 
     @property
     def link_(self) -> float:
-        return self._fitted.rules.link
+        return self._read(lambda model: model.rules.link)
+
+    @property
+    def scale_(self) -> str:
+        return self._read(lambda model: model.scaling.kind or "none")
 
     @property
     def backend_(self) -> str:
-        return self._fitted.learner.name
+        return self._read(lambda model: model.learner.name)
+
+
+def _as_array(X: Any, estimator: CODAS, fewest: int) -> Any:
+    """Any container that scikit-learn takes, as an array in which a missing value is NaN."""
+    if np.ma.is_masked(X):
+        X = X.astype(np.float64).filled(np.nan)
+    rows = check_array(
+        X, "csr", ensure_all_finite=False, ensure_min_samples=fewest, estimator=estimator
+    )
+    return rows.astype(np.float64) if rows.dtype == object else rows
+
+
+def _column_names(X: Any) -> tuple[str, ...] | None:
+    """The names of a frame's columns, if scikit-learn would record them."""
+    if not hasattr(X, "columns"):
+        return None
+    validate_data(recorder := BaseEstimator(), X, skip_check_array=True)
+    names = getattr(recorder, "feature_names_in_", None)
+    return None if names is None else tuple(names)

@@ -1,18 +1,19 @@
 """The River front: one sample at a time, as a dict."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import fields
+from datetime import timedelta
 from decimal import Decimal
 from math import nan
 from numbers import Real
+from threading import Lock
 from typing import Any, NoReturn
 
 import numpy as np
 from river.base import Clusterer
 
-from codas_gpu.core.parameters import LARGEST_VALUE, Parameters
+from codas_gpu.core.parameters import LARGEST_VALUE, VALUE_RULE, Parameters
+from codas_gpu.model.input import checked
 from codas_gpu.model.model import Model
-from codas_gpu.model.tuning import STREAM_HEAD
 
 Features = Mapping[Hashable, Any]
 
@@ -23,14 +24,16 @@ _LEAST = -LARGEST_VALUE
 class CODAS(Clusterer):
     """Clusters a stream online into arbitrary shapes, and labels noise −1.
 
-    The first sample that is learned fixes the keys; their order never matters. Without a `radius`,
-    or with `scale="standard"`, the first samples are held for calibration and then learned, and
-    until then every prediction is −1.
+    The first sample that is learned fixes the keys; their order never matters. Whatever is not
+    given is tuned as the stream grows. Threads may share a model, and their calls run in turn.
 
     Parameters
     ----------
     radius, min_samples, link, alpha, half_life, scale, max_micro_clusters
         As for `codas_gpu.CODAS`. Single samples always run on the CPU.
+    time_key : hashable, optional
+        The key of a sample's timestamp, which is then not a feature. A `half_life` that is a
+        duration needs one.
 
     Examples
     --------
@@ -49,9 +52,10 @@ class CODAS(Clusterer):
         link: float | None = None,
         *,
         alpha: float = 1.0,
-        half_life: int | None = None,
+        half_life: int | timedelta | str | None = None,
         scale: str | None = None,
         max_micro_clusters: int = 1_000_000,
+        time_key: Hashable | None = None,
     ) -> None:
         self.radius = radius
         self.min_samples = min_samples
@@ -60,41 +64,68 @@ class CODAS(Clusterer):
         self.half_life = half_life
         self.scale = scale
         self.max_micro_clusters = max_micro_clusters
-        self._parameters = Parameters(**{f.name: getattr(self, f.name) for f in fields(Parameters)})
+        self.time_key = time_key
+        self._parameters = Parameters.of(self)
+        if isinstance(self._parameters.half_life, timedelta) and time_key is None:
+            raise ValueError("a half_life that is a duration needs a time_key")
         self._keys: tuple[Hashable, ...] = ()
-        self._held: list[list[float]] = []
         self._model: Model | None = None
+        self._lock = Lock()
 
-    def learn_one(self, x: Features) -> None:
-        """Learn one sample, after all that came before. A refused sample changes nothing."""
-        if self._model is not None:
-            self._model.learn_one(_values(x, self._keys))
-            return
-        keys = self._keys or tuple(sorted(x, key=repr))
-        if not keys:
-            raise ValueError("the first sample has no features")
-        self._held.append(_values(x, keys))
-        self._keys = keys
-        if len(self._held) >= STREAM_HEAD or not self._parameters.needs_sample:
-            rows = np.array(self._held)
-            self._model, self._held = Model.start(self._parameters, rows, "cpu", whole=False), []
-            self._model.learn(rows)
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:
+            return vars(self) | {"_lock": None, "_model": self._model and self._model.snapshot()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        model = state["_model"] and Model(state["_model"], "cpu")
+        vars(self).update(state, _lock=Lock(), _model=model)
+
+    def learn_one(self, x: Features, w: int = 1) -> None:
+        """Learn one sample, or `w` of the same. A refused sample changes nothing."""
+        with self._lock:
+            if self._model is not None and self.time_key is None and w == 1:
+                self._model.learn_one(_values(x, self._keys))
+                return
+            features = self._features(x)
+            keys = self._keys or tuple(sorted(features, key=repr))
+            if not keys:
+                raise ValueError("the first sample has no features")
+            if self.time_key is not None and x.get(self.time_key) is None:
+                raise ValueError(f"the sample has no time: {self.time_key!r} is missing")
+            time = None if self.time_key is None else x[self.time_key]
+            batch = checked([_values(features, keys)], None if w == 1 else w, time)
+            if self._model is None:
+                self._model, self._keys = Model.for_stream(self._parameters, len(keys), "cpu"), keys
+            self._model.learn(batch)
 
     def predict_one(self, x: Features) -> int:
         """The cluster of the nearest core micro-cluster, or −1 outside its radius."""
-        if self._model is not None:
-            return self._model.predict_one(_values(x, self._keys))
-        if self._keys:
-            _values(x, self._keys)
-        return -1
+        with self._lock:
+            if self._model is None:
+                return -1
+            features = x if self.time_key is None else self._features(x)
+            return self._model.predict_one(_values(features, self._keys))
 
     def resolve(self, label: int) -> int:
         """Today's id for one handed out earlier; −1 if it is gone or unknown."""
-        return int(self._model.resolve([label])[0]) if self._model else -1
+        with self._lock:
+            return int(self._model.resolve([label])[0]) if self._model else -1
+
+    def freeze(self) -> None:
+        """End tuning, and discard the rows that were kept for it."""
+        with self._lock:
+            if self._model is None:
+                raise ValueError("there is nothing to freeze before the first sample")
+            self._model.freeze()
 
     @property
     def n_clusters(self) -> int:
-        return self._model.sizes()[1] if self._model else 0
+        with self._lock:
+            return self._model.sizes()[1] if self._model else 0
+
+    def _features(self, x: Features) -> Features:
+        """The sample without its time."""
+        return {key: value for key, value in x.items() if key != self.time_key}
 
 
 def _values(x: Features, keys: tuple[Hashable, ...]) -> list[float]:
@@ -108,10 +139,7 @@ def _values(x: Features, keys: tuple[Hashable, ...]) -> list[float]:
                 _refuse_keys(x, keys)
             value = float(value) if isinstance(value, _NUMBERS) else nan
         if not _LEAST <= value <= LARGEST_VALUE:
-            raise ValueError(
-                f"feature {key!r} is {x[key]!r}; "
-                f"values must be finite numbers within ±{LARGEST_VALUE:g}"
-            )
+            raise ValueError(f"feature {key!r} is {x[key]!r}; {VALUE_RULE}")
         values.append(value)
     return values
 

@@ -34,8 +34,10 @@ class Reference:
         self.alpha, self.half_life = alpha, half_life
         self.centres, self.spreads = np.empty((0, n_features)), np.empty(0)
         self.counts, self.ids = np.empty(0, np.int64), np.empty(0, np.int64)
-        self.seen = self.next_id = 0
-        self.merged: dict[int, int] = {}
+        self.seen = self.halvings = self.next_id = 0
+        self.settled = 0  # clusters with ids below this were made by a review
+        self.merged: dict[int, int] = {}  # the id that each former id was merged into
+        self.merged_at: dict[int, int] = {}  # and the number of halvings before that
 
     def squared_radius(self, i: int) -> float:
         return self.alpha * (self.radius * self.radius) + (1 - self.alpha) * self.spreads[i]
@@ -43,29 +45,31 @@ class Reference:
     def squared_reach(self) -> float:
         return (self.link * self.radius) * (self.link * self.radius)
 
-    def learn(self, x: np.ndarray) -> int:
+    def learn(self, x: np.ndarray, weight: int = 1) -> int:
         """Apply steps 1 to 5 to a float64 sample, and return its arrival label."""
-        i = self.take(x)
+        i = self.take(x, weight)
         label = int(self.ids[i])  # step 4
-        if self.half_life and self.seen % self.half_life == 0:  # step 5
-            self.rebuild()
-            alive = self.counts // 2 > 0
-            self.centres, self.spreads = self.centres[alive], self.spreads[alive]
-            self.counts, self.ids = self.counts[alive] // 2, self.ids[alive]
+        while self.half_life and self.halvings < self.seen // self.half_life:
+            self.halve()  # step 5
         return label
+
+    def absorber(self, x: np.ndarray) -> tuple[int, float]:
+        """Step 1: the nearest micro-cluster and its D if that is below q, or else -1 and inf."""
+        D = distance(x, self.centres)
+        i = int(np.argmin(D)) if len(D) else -1
+        return (i, D[i]) if i >= 0 and D[i] < self.squared_radius(i) else (-1, np.inf)
 
     def take(self, x: np.ndarray, weight: int = 1) -> int:
         """Apply steps 1 to 3, and return the micro-cluster that took the sample."""
-        D = distance(x, self.centres)  # step 1
-        i = int(np.argmin(D)) if len(D) else -1
-        if i >= 0 and D[i] < (q := self.squared_radius(i)):  # step 2: absorb
+        i, D = self.absorber(x)
+        if i >= 0:  # step 2: absorb
             self.counts[i] += weight
             w = weight / self.counts[i]
-            if D[i] > q / 4:
+            if self.squared_radius(i) / 4 < D:
                 self.centres[i] += (x - self.centres[i]) * w
-            self.spreads[i] += (D[i] - self.spreads[i]) * w
+            self.spreads[i] += (D - self.spreads[i]) * w
         else:  # step 2: found
-            i = len(D)
+            i = len(self.centres)
             self.centres, self.counts, self.spreads, self.ids = (
                 np.vstack([self.centres, x]),
                 np.append(self.counts, weight),
@@ -75,6 +79,9 @@ class Reference:
         if self.ids[i] >= 0 or self.counts[i] >= self.min_samples:  # step 3: join
             near = distance(self.centres[i], self.centres) < self.squared_reach()
             joined = np.unique(self.ids[near & (self.ids >= 0)]).tolist()
+            if settled := [id_ for id_ in joined if id_ < self.settled]:  # at most one of those
+                chosen = self.ids[i] if self.ids[i] in settled else min(settled)
+                joined = [id_ for id_ in joined if id_ == chosen or id_ not in settled]
             self.ids[i] = self.keep_lowest(joined)
             self.ids[np.isin(self.ids, joined)] = self.ids[i]
         self.seen += weight
@@ -87,11 +94,24 @@ class Reference:
             return self.next_id - 1
         lowest, *others = sorted(ids)
         self.merged.update(dict.fromkeys(others, lowest))
+        self.merged_at.update(dict.fromkeys(others, self.halvings))
         return lowest
 
+    def halve(self) -> np.ndarray:
+        """Apply step 5, and return which micro-clusters remain."""
+        self.rebuild()
+        alive = self.counts // 2 > 0
+        self.centres, self.spreads = self.centres[alive], self.spreads[alive]
+        self.counts, self.ids = self.counts[alive] // 2, self.ids[alive]
+        self.halvings += 1
+        for id_ in [id_ for id_, at in self.merged_at.items() if self.halvings - at >= 256]:
+            del self.merged[id_], self.merged_at[id_]
+        return alive
+
     def rebuild(self, allowance: bool = True) -> None:
-        """Make the clusters the connected components of the core micro-clusters."""
-        old, core = self.ids, self.counts >= self.min_samples
+        """Make the clusters, but for settled ones, the components of the core micro-clusters."""
+        old, settled = self.ids, (self.ids >= 0) & (self.ids < self.settled)
+        core = (self.counts >= self.min_samples) & ~settled
         oldest = np.arange(len(old))  # names each component by its oldest member
         for i in np.flatnonzero(core):
             together = (old == old[i]) & (old >= 0) & allowance
@@ -103,19 +123,23 @@ class Reference:
             totals = np.zeros(len(old), np.int64)
             np.add.at(totals, oldest[core & (old == id_)], self.counts[core & (old == id_)])
             offers[int(np.argmax(totals))].append(int(id_))
-        self.ids = np.full(len(old), -1)
+        self.ids = np.where(settled, old, -1)
         for component, offered in offers.items():
             self.ids[oldest == component] = self.keep_lowest(offered)
 
-    def predict(self, x: np.ndarray) -> tuple[int, float]:
-        """The label and the score of a float64 sample."""
+    def nearest_core(self, x: np.ndarray) -> tuple[int, float]:
+        """The id of the nearest core micro-cluster, and D/q; or -1 and inf if none is core."""
         core = np.flatnonzero(self.ids >= 0)
         if not len(core):
-            return -1, -np.inf
+            return -1, np.inf
         D = distance(x, self.centres[core])
-        i, least = core[np.argmin(D)], D.min()
-        q = self.squared_radius(i)
-        return int(self.ids[i]) if least < q else -1, -np.sqrt(least / q)
+        i = core[np.argmin(D)]
+        return int(self.ids[i]), D.min() / self.squared_radius(i)
+
+    def predict(self, x: np.ndarray) -> tuple[int, float]:
+        """The label and the score of a float64 sample. D/q is below 1 exactly when D < q."""
+        id_, ratio = self.nearest_core(x)
+        return id_ if ratio < 1 else -1, -np.sqrt(ratio)
 
     def resolve(self, label: int) -> int:
         """Today's id for one handed out earlier, or -1 if it is gone."""

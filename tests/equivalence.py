@@ -6,10 +6,13 @@ import numpy as np
 
 from codas_gpu.core.parameters import Parameters
 from codas_gpu.model.model import Model
+from codas_gpu.model.model_file.contents import differences
 
 
 def start(X, parameters, backend):
-    return Model.start(Parameters(**parameters), X, backend, whole=True)
+    return Model.start(
+        Parameters(**{"min_samples": 5, "link": 1.5} | parameters), X, backend, whole=True
+    )
 
 
 def assert_same_bits(actual, expected, what=""):
@@ -18,11 +21,9 @@ def assert_same_bits(actual, expected, what=""):
 
 
 def assert_same_state(model, reference):
-    actual, expected = model.snapshot(), reference.snapshot()
-    assert actual.rules == expected.rules
+    """Both would write the same model file, but for the command line's record."""
     assert model.sizes() == reference.sizes()
-    for name, value in actual.state._asdict().items():
-        assert_same_bits(np.array(value), np.array(getattr(expected.state, name)), name)
+    assert not differences(model.snapshot(), reference.snapshot())
 
 
 def learn_in_pieces(model, X, cuts):

@@ -9,7 +9,6 @@ from river import checks, compose, preprocessing
 import codas_gpu
 from codas_gpu import datasets
 from codas_gpu.measures import measures
-from codas_gpu.model.tuning import STREAM_HEAD
 from codas_gpu.river import CODAS
 from tests.models import assert_same_model
 
@@ -48,13 +47,13 @@ def test_every_prediction_is_the_references(n_features, more):
     assert [model.resolve(old) for old in range(60)] == reference.resolve(range(60)).tolist()
 
 
-def test_without_a_radius_the_first_rows_are_held_and_then_learned():
-    X = datasets.gaussian(2 * STREAM_HEAD + 100)[0]
+def test_without_a_radius_labels_begin_at_once_and_equal_the_estimators():
+    X = datasets.gaussian(700)[0]
     samples = as_dicts(X)
-    model = learned(CODAS(), samples[: STREAM_HEAD - 1])
-    assert (model.predict_one(samples[0]), model.n_clusters, model.resolve(0)) == (-1, 0, -1)
-    model = learned(pickle.loads(pickle.dumps(model)), samples[STREAM_HEAD - 1 :])
-    expected = codas_gpu.CODAS().partial_fit(X[:STREAM_HEAD]).partial_fit(X[STREAM_HEAD:])
+    model = learned(CODAS(), samples[:40])
+    assert np.mean([model.predict_one(x) >= 0 for x in samples[:40]]) > 0.5
+    model = learned(pickle.loads(pickle.dumps(model)), samples[40:])
+    expected = codas_gpu.CODAS().partial_fit(X)
     assert_same_model(model, expected)
     assert [model.predict_one(x) for x in samples[:50]] == expected.predict(X[:50]).tolist()
 

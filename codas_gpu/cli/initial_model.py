@@ -3,16 +3,14 @@
 from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import fields, replace
-from itertools import chain
 from typing import Any
 
-import numpy as np
-
-from codas_gpu.cli.console import Meter, say
+from codas_gpu.cli.console import Meter
 from codas_gpu.cli.tables import Chunk, InputError, Stream
 from codas_gpu.core.parameters import Parameters
-from codas_gpu.model.model import Snapshot, blank
-from codas_gpu.model.tuning import STREAM_HEAD, Sampler
+from codas_gpu.model.model import Model
+from codas_gpu.model.snapshot import Snapshot
+from codas_gpu.model.tuning.sampling import Sampler
 
 
 def given_parameters(arguments: Namespace) -> dict[str, Any]:
@@ -43,35 +41,15 @@ def calibrated(
     parameters: Parameters, stream: Stream, chunks: Iterator[Chunk], meter: Meter
 ) -> tuple[Snapshot, Iterator[Chunk]]:
     """A blank model, and `chunks` from their start. Files are read once more for it."""
-    if not parameters.needs_sample:
-        snapshot = blank(parameters, np.empty((0, stream.features.width)), 0, whole=False)
+    if stream.is_pipe or not parameters.needs_sample:
+        model = Model.for_stream(parameters, stream.features.width, "cpu")
     else:
         sampler = Sampler(stream.features.width)
         with meter.timing("calibrating"):
-            if stream.is_pipe:
-                chunks = chain(_hold_head(chunks, sampler, meter), chunks)
-            else:
-                for chunk in stream.chunks():
-                    sampler.add(chunk.samples)
-                    meter.advance(chunk.size, chunk.share)
+            for chunk in stream.chunks():
+                sampler.add(chunk.samples)
+                meter.advance(chunk.size, chunk.share)
             if not sampler.n_rows:
                 raise InputError("the input has no valid row to calibrate on.")
-            whole = not stream.is_pipe or sampler.n_rows < STREAM_HEAD
-            snapshot = blank(parameters, sampler.sample(), sampler.n_rows, whole=whole)
-    return snapshot._replace(feature_names=stream.features.names), chunks
-
-
-def _hold_head(chunks: Iterator[Chunk], sampler: Sampler, meter: Meter) -> Iterator[Chunk]:
-    """Sample exactly the first `STREAM_HEAD` rows, however the pipe happens to cut them."""
-    held = []
-    try:
-        for chunk in chunks:
-            held.append(chunk)
-            sampler.add(chunk.samples[: STREAM_HEAD - sampler.n_rows])
-            meter.advance(chunk.size, sampler.n_rows / STREAM_HEAD)
-            if sampler.n_rows == STREAM_HEAD:
-                break
-    except BaseException:
-        say(f"The {sampler.n_rows:,} rows that were held for calibration have not been learned.")
-        raise
-    return iter(held)
+            model = Model.for_whole(parameters, sampler.sample(), "cpu")
+    return model.snapshot()._replace(feature_names=stream.features.names), chunks

@@ -5,7 +5,7 @@ from argparse import Namespace
 from codas_gpu.cli.tables import Features, Options, Stream
 from codas_gpu.cli.tables.lines import is_pipe
 from codas_gpu.cli.warm_up import warm_up
-from codas_gpu.model.model import Snapshot
+from codas_gpu.model.snapshot import Snapshot
 
 _WIDTHS = (2, 64)  # few features and many take different code
 

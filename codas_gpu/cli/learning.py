@@ -94,7 +94,8 @@ class Learning:
                 if file := self.files[input]:
                     seal(file, self._inputs[input])
             self._unsealed.clear()
-            model_file.save(self._model.snapshot(), self._path, self.progress.record())
+            self._model.progress = self.progress.record()
+            model_file.save(self._model.snapshot(), self._path)
             self._saved_at = time.monotonic()
 
     def _pieces(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:

@@ -19,7 +19,7 @@ from codas_gpu.cli.tables.lines import is_pipe
 from codas_gpu.cli.tables.writers import TEXT_SUFFIXES, Write, open_table, output_file, suffix
 from codas_gpu.cli.tally import Tally
 from codas_gpu.model.model import Model
-from codas_gpu.model.tuning import Sampler
+from codas_gpu.model.tuning.sampling import Sampler
 
 LABELS = np.dtype([("cluster", np.int64)])
 _SCORED = np.dtype([("cluster", np.int64), ("score", np.float64)])
@@ -103,4 +103,4 @@ class Results:
         if arguments.plot:
             from codas_gpu.plotting import plot  # matplotlib is slow to import
 
-            plot(model, self._sampler and self._sampler.sample(), path=arguments.plot)
+            plot(model, self._sampler and self._sampler.sample().rows, path=arguments.plot)

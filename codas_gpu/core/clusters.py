@@ -6,41 +6,71 @@ import numpy as np
 from numba import int64
 
 from codas_gpu.core.disjoint_set import root, unite
-from codas_gpu.core.state import State
+from codas_gpu.core.state import Membership, State
 from codas_gpu.runtime.jit import inline, kernel
 
-SEEN, NEXT_ID, MERGES, COUNT = range(4)
+# The places in `Clusters.counters`.
+SEEN, HALVINGS, NEXT_ID, SETTLED, N_MERGES, N_CLUSTERS = range(6)
+
+
+class Arrivals(NamedTuple):
+    """What became of some consecutive samples.
+
+    The arrays may be a backend's own buffers, which its next call overwrites.
+    """
+
+    labels: np.ndarray  # int64: the arrival labels
+    micro: np.ndarray  # int32: the micro-cluster that absorbed each sample, or that it founded
+    distances: np.ndarray  # D from each sample to the centre that absorbed it; inf for a founder
+    # (m, 3) int64 rows (sample, i, j), ordered by sample: just the joins that made two sets one.
+    # Their order within one sample, and which member `j` of a cluster is named, vary by backend.
+    joins: np.ndarray
 
 
 class Clusters(NamedTuple):
-    """The id of each micro-cluster's cluster, and the merges so far, with room to spare."""
+    """A `Membership` in the form that compiled code updates: disjoint sets, with spare room."""
 
     parents: np.ndarray
     ids: np.ndarray  # up to date at the roots only
     merges: np.ndarray
-    tally: np.ndarray  # samples SEEN, the NEXT_ID, the number of MERGES, and the COUNT of clusters
+    counters: np.ndarray
 
     @classmethod
-    def of(cls, state: State) -> "Clusters":
-        parents = np.where(state.ids >= 0, state.oldest_members(), np.arange(len(state.ids)))
-        tally = np.array([state.seen, state.next_id, len(state.merges), len(state.cluster_ids())])
-        return cls(parents, state.ids.copy(), state.merges.copy(), tally)
+    def of(cls, membership: Membership, seen: int, halvings: int) -> "Clusters":
+        ids, merges, next_id, settled = membership
+        parents = np.where(ids >= 0, membership.oldest_members(), np.arange(len(ids)))
+        n_clusters = np.count_nonzero((ids >= 0) & (parents == np.arange(len(ids))))
+        counters = np.array([seen, halvings, next_id, settled, len(merges), n_clusters])
+        return cls(parents, ids.copy(), merges.copy(), counters)
+
+    @classmethod
+    def of_state(cls, state: State) -> "Clusters":
+        return cls.of(state.membership, state.seen, state.halvings)
+
+    def membership(self, n_micro: int) -> Membership:
+        counters = self.counters.tolist()
+        ids = self.look_up(np.arange(n_micro, dtype=np.int32))
+        merges = self.merges[: counters[N_MERGES]].copy()
+        return Membership(ids, merges, counters[NEXT_ID], counters[SETTLED])
 
     def with_room(self, n_micro: int, n_samples: int) -> "Clusters":
         """The same clusters, with all the memory that `label` can need for a batch."""
-        parents, ids, merges, tally = self
+        parents, ids, merges, counters = self
         if len(ids) < n_micro + n_samples:
             more = np.arange(len(ids), 2 * n_micro + n_samples)
             parents = np.concatenate([parents, more])
             ids = np.concatenate([ids, np.full(len(more), -1)])
-        most_merges = tally[MERGES] + tally[COUNT] + n_samples
+        most_merges = counters[N_MERGES] + counters[N_CLUSTERS] + n_samples
         if len(merges) < most_merges:
-            merges = np.empty((2 * most_merges, 2), np.int64)
-            merges[: tally[MERGES]] = self.merges[: tally[MERGES]]
-        return Clusters(parents, ids, merges, tally)
+            merges = np.empty((2 * most_merges, 3), np.int64)
+            merges[: counters[N_MERGES]] = self.merges[: counters[N_MERGES]]
+        return Clusters(parents, ids, merges, counters)
 
     def look_up(self, micro: np.ndarray) -> np.ndarray:
-        """The ids of the given micro-clusters (int32); -1 stays -1."""
+        """The ids of the given micro-clusters (int32); -1 stays -1.
+
+        Threads may call this at once: shortening a path only replaces a parent by an ancestor.
+        """
         ids = np.empty(len(micro), np.int64)
         _look_up(self, micro, ids)
         return ids
@@ -60,29 +90,54 @@ def _look_up(clusters: Clusters, micro: np.ndarray, out: np.ndarray) -> None:
 @kernel
 def label(
     clusters: Clusters, micro: np.ndarray, core: np.ndarray, joins: np.ndarray, labels: np.ndarray
-) -> None:
-    """Apply a backend's `Commit`, and write its arrival labels."""
-    parents, ids, merges, tally = clusters
-    at = 0
+) -> int:
+    """Apply a backend's `Commit`, and write its arrival labels.
+
+    The joins that had an effect are moved to the front of `joins`. Returns their number.
+    """
+    parents, ids, _, counters = clusters
+    at = effective = 0
     for sample in range(len(micro)):
         if not core[sample]:
             labels[sample] = -1
             continue
-        top = root(parents, int64(micro[sample]))
+        i = int64(micro[sample])
+        settled_partner = -1  # a member of the settled cluster in reach that has the lowest id
         while at < len(joins) and joins[at, 0] == sample:
-            other = root(parents, joins[at, 2])
-            ours, theirs = ids[top], ids[other]
-            unite(parents, top, other)
-            top = root(parents, top)
-            ids[top] = theirs if ours < 0 else min(ours, theirs)
-            if 0 <= ours != theirs:
-                merges[tally[MERGES], 0], merges[tally[MERGES], 1] = max(ours, theirs), ids[top]
-                tally[MERGES] += 1
-                tally[COUNT] -= 1
+            j = joins[at, 2]
             at += 1
+            if id_of(clusters, j) >= counters[SETTLED]:
+                effective = _join(clusters, sample, i, j, joins, effective)
+            elif settled_partner < 0 or id_of(clusters, j) < id_of(clusters, settled_partner):
+                settled_partner = j
+        if settled_partner >= 0 and not 0 <= id_of(clusters, i) < counters[SETTLED]:
+            effective = _join(clusters, sample, i, settled_partner, joins, effective)
+        top = root(parents, i)
         if ids[top] < 0:
-            ids[top] = tally[NEXT_ID]
-            tally[NEXT_ID] += 1
-            tally[COUNT] += 1
+            ids[top] = counters[NEXT_ID]
+            counters[NEXT_ID] += 1
+            counters[N_CLUSTERS] += 1
         labels[sample] = ids[top]
-    tally[SEEN] += len(micro)
+    counters[SEEN] += len(micro)
+    return effective
+
+
+@inline
+def _join(clusters: Clusters, sample: int, i: int, j: int, joins: np.ndarray, count: int) -> int:
+    """Unite the sets of `i` and `j` if they differ, and list that as `joins[count]`.
+
+    Returns the new number of listed joins.
+    """
+    parents, ids, merges, counters = clusters
+    ours, theirs = id_of(clusters, i), id_of(clusters, j)
+    if ours == theirs:
+        return count
+    unite(parents, i, j)
+    ids[root(parents, i)] = theirs if ours < 0 else min(ours, theirs)
+    if ours >= 0:
+        merge = merges[counters[N_MERGES]]
+        merge[0], merge[1], merge[2] = max(ours, theirs), min(ours, theirs), counters[HALVINGS]
+        counters[N_MERGES] += 1
+        counters[N_CLUSTERS] -= 1
+    joins[count, 0], joins[count, 1], joins[count, 2] = sample, i, j
+    return count + 1

@@ -1,155 +1,122 @@
-"""Runs a backend over a stream: cuts it into batches, and owns the cluster ids and the ageing."""
+"""Runs a backend, which holds the micro-clusters, and keeps the cluster ids for it."""
 
-from collections import Counter
-from typing import Protocol
+from collections.abc import Callable
 
 import numpy as np
 
-from codas_gpu.backends.contract import Backend, Samples
-from codas_gpu.backends.cpu.backend import CpuBackend
-from codas_gpu.backends.cpu.single_sample import Stepper
-from codas_gpu.core.clusters import COUNT, MERGES, NEXT_ID, SEEN, Clusters, label
+from codas_gpu.backends.contract import Backend, Neighbours, Samples, SingleSamples
+from codas_gpu.backends.memory import to_host
+from codas_gpu.core.clusters import HALVINGS, N_CLUSTERS, SEEN, Arrivals, Clusters, label
 from codas_gpu.core.parameters import Rules
-from codas_gpu.core.state import State
-from codas_gpu.engine.rebuild import halved, rebuilt
-from codas_gpu.errors import CapacityError
-from codas_gpu.model.scaling import Scaling
-from codas_gpu.runtime.signals import Uninterrupted
-
-
-class Learner(Protocol):
-    """All of the rules: an `Engine`, or the reference."""
-
-    name: str
-    batch_rows: int  # the most samples that one call may be given
-    work: Counter[str]
-    rules: Rules
-
-    @property
-    def seen(self) -> int: ...
-
-    def sizes(self) -> tuple[int, int]:
-        """The numbers of micro-clusters and of clusters."""
-
-    def state(self) -> State:
-        """A copy of all that has been learned."""
-
-    def load(self, state: State, rules: Rules) -> None: ...
-
-    def learn(self, samples: Samples, labels: np.ndarray, limit: int) -> None:
-        """Learn the samples with at most `limit` micro-clusters, and write the arrival labels."""
-
-    def take(self, samples: Samples, weights: np.ndarray, limit: int) -> np.ndarray:
-        """Apply steps 1 to 3 to weighted samples, and return each one's micro-cluster."""
-
-    def rebuild(self, rules: Rules, allowance: bool) -> None:
-        """Rebuild the clusters under new rules, and go on under them."""
-
-    def predict(self, samples: Samples) -> np.ndarray: ...
-
-    def score(self, samples: Samples) -> np.ndarray: ...
-
-    def stepper(self, most: int, limit: int, scaling: Scaling) -> Stepper | None:
-        """A short cut for up to `most` single samples, if there is one. Any other call ends it."""
+from codas_gpu.core.scaling import Scaling
+from codas_gpu.core.state import Membership, State
+from codas_gpu.engine.rebuild import with_ids_handed_on, without_expired_merges
 
 
 class Engine:
     """A `Learner` on a backend.
 
-    Work that can fail, a halving or a load, is first recorded as owed and then done by `_settle`,
-    which every method calls. If it is interrupted or runs out of memory it is still owed, so the
-    engine never shows anything but the model of its first `seen` samples.
+    Each change first allocates all that it needs, then calls the backend once, and then makes only
+    assignments. So a failure leaves the engine as it was.
     """
 
-    def __init__(self, backend: Backend, state: State, rules: Rules) -> None:
-        self._backend = backend
-        self.name, self.batch_rows, self.work = backend.name, backend.batch_rows, backend.work
-        self._clusters: Clusters
-        self._owed_state: State | None
-        self.load(state, rules)
-
-    def load(self, state: State, rules: Rules) -> None:
-        self._owed_state, self._owes_halving, self.rules = state, False, rules
+    def __init__(self, new_backend: Callable[[], Backend], state: State, rules: Rules) -> None:
+        self._new_backend, self._backend = new_backend, new_backend()
+        self._backend.load(state, rules)
+        self._clusters, self.rules = Clusters.of_state(state), rules
+        self.name, self.work = self._backend.name, self._backend.work
+        self.batch_rows = self._backend.batch_rows
 
     @property
     def seen(self) -> int:
-        return (
-            int(self._clusters.tally[SEEN]) if self._owed_state is None else self._owed_state.seen
-        )
+        return int(self._clusters.counters[SEEN])
 
-    def _settle(self) -> None:
-        if self._owes_halving:
-            self.load(halved(rebuilt(self._export(), self.rules, allowance=True)), self.rules)
-        if self._owed_state is not None:
-            self._backend.load(self._owed_state, self.rules)
-            self._clusters = Clusters.of(self._owed_state)
-            self._owed_state = None
-
-    def _export(self) -> State:
-        tally = self._clusters.tally.tolist()
-        ids = self._clusters.look_up(np.arange(len(self._backend), dtype=np.int32))
-        merges = self._clusters.merges[: tally[MERGES]].copy()
-        return State(*self._backend.export(), ids, merges, tally[NEXT_ID], tally[SEEN])
+    @property
+    def halvings(self) -> int:
+        return int(self._clusters.counters[HALVINGS])
 
     def sizes(self) -> tuple[int, int]:
-        self._settle()
-        return len(self._backend), int(self._clusters.tally[COUNT])
+        return len(self._backend), int(self._clusters.counters[N_CLUSTERS])
 
     def state(self) -> State:
-        self._settle()
-        return self._export()
+        arrays = self._backend.centres(), self.counts(), self.spreads()
+        return State(*arrays, self.membership(), self.seen, self.halvings)
 
-    def learn(self, samples: Samples, labels: np.ndarray, limit: int) -> None:
-        half_life = self.rules.half_life
-        done = 0
-        while done < len(samples):
-            stop = len(samples)
-            if half_life:
-                stop = min(stop, done + half_life - self.seen % half_life)
-            done += len(self._commit(samples[done:stop], None, labels[done:stop], limit))
+    def counts(self) -> np.ndarray:
+        return self._backend.counts()
 
-    def take(self, samples: Samples, weights: np.ndarray, limit: int) -> np.ndarray:
-        micro, labels = np.empty((2, len(samples)), np.int64)
-        done = 0
-        while done < len(samples):
-            taken = self._commit(samples[done:], weights[done:], labels[done:], limit)
-            micro[done : done + len(taken)] = taken
-            done += len(taken)
-        return micro
+    def spreads(self) -> np.ndarray:
+        return self._backend.spreads()
 
-    def _commit(
-        self, samples: Samples, weights: np.ndarray | None, labels: np.ndarray, limit: int
-    ) -> np.ndarray:
-        self._settle()
+    def membership(self) -> Membership:
+        return self._clusters.membership(len(self._backend))
+
+    def restarted(self, state: State, rules: Rules) -> "Engine":
+        return Engine(self._new_backend, state, rules)
+
+    def learn(self, samples: Samples, weights: np.ndarray | None, limit: int) -> Arrivals:
         self._clusters = self._clusters.with_room(len(self._backend), len(samples))
-        with Uninterrupted():
-            commit = self._backend.commit(samples, weights, limit)
-            done = len(commit.micro)
-            if not done:
-                raise CapacityError.at(self.seen, limit)
-            label(self._clusters, *commit, labels)
-            if weights is not None:
-                self._clusters.tally[SEEN] += weights[:done].sum() - done
-            elif self.rules.half_life:
-                self._owes_halving = self.seen % self.rules.half_life == 0
-        return commit.micro
+        labels = np.empty(len(samples), np.int64)
+        micro, core, joins, distances = self._backend.commit(
+            self._readable(samples), weights, limit
+        )
+        n_joins = label(self._clusters, micro, core, joins, labels)
+        if weights is not None:  # `label` has counted each sample once
+            self._clusters.counters[SEEN] += weights[: len(micro)].sum() - len(micro)
+        return Arrivals(labels[: len(micro)], micro, distances, joins[:n_joins])
+
+    def halve(self) -> np.ndarray:
+        counts, halvings = self.counts(), self.halvings + 1
+        membership = self._rebuilt(self.membership(), counts, self.rules, allowance=True)
+        kept = np.flatnonzero(counts >= 2)
+        membership = without_expired_merges(membership._replace(ids=membership.ids[kept]), halvings)
+        self._rearrange(kept, counts[kept] // 2, membership, self.rules, halvings)
+        return kept
 
     def rebuild(self, rules: Rules, allowance: bool) -> None:
-        self.load(rebuilt(self.state(), rules, allowance), rules)
+        unsettled = self.membership()._replace(settled=0)
+        self.regroup(self._rebuilt(unsettled, self.counts(), rules, allowance), rules)
 
-    def predict(self, samples: Samples) -> np.ndarray:
-        self._settle()
-        return self._clusters.look_up(self._backend.predict(samples))
+    def regroup(self, membership: Membership, rules: Rules) -> None:
+        everyone = np.arange(len(self._backend))
+        self._rearrange(everyone, self.counts(), membership, rules, self.halvings)
 
-    def score(self, samples: Samples) -> np.ndarray:
-        self._settle()
-        return self._backend.score(samples)
+    def _rebuilt(
+        self, old: Membership, counts: np.ndarray, rules: Rules, allowance: bool
+    ) -> Membership:
+        """The clusters made anew from the present centres. Settled ones stay as they are."""
+        settled = (old.ids >= 0) & (old.ids < old.settled)
+        members = np.flatnonzero((counts >= rules.min_samples) & ~settled)
+        together = old.ids[members] if allowance else np.full(len(members), -1)
+        groups = np.full(len(counts), -1)
+        groups[members] = members[self._backend.components(members, together, rules)]
+        votes = old.ids[members], members, counts[members]
+        new = with_ids_handed_on(old, groups, votes, self.halvings)
+        return new._replace(ids=np.where(settled, old.ids, new.ids))
 
-    def stepper(self, most: int, limit: int, scaling: Scaling) -> Stepper | None:
-        self._settle()
-        if not isinstance(self._backend, CpuBackend) or not len(self._backend):
-            return None
-        if half_life := self.rules.half_life:  # the sample before a halving goes the long way
-            most = min(most, half_life - self.seen % half_life - 1)
+    def _rearrange(
+        self, kept: np.ndarray, counts: np.ndarray, new: Membership, rules: Rules, halvings: int
+    ) -> None:
+        clusters = Clusters.of(new, self.seen, halvings)
+        self._backend.rearrange(kept, counts, new, rules)
+        self._clusters, self.rules = clusters, rules
+
+    def nearest_core(self, samples: Samples, anywhere: bool) -> tuple[np.ndarray, np.ndarray]:
+        micro, ratios = self._backend.nearest_core(self._readable(samples), anywhere)
+        return self._clusters.look_up(micro), ratios
+
+    def neighbours(
+        self, queries: np.ndarray, points: np.ndarray, count: int, cutoff: float = np.inf
+    ) -> Neighbours:
+        return self._backend.neighbours(queries, points, count, cutoff)
+
+    def single_samples(self, scaling: Scaling, most: int, limit: int) -> SingleSamples | None:
         self._clusters = self._clusters.with_room(len(self._backend), most)
-        return Stepper(self._backend.lend(most, limit), self._clusters, self.seen + most, scaling)
+        return self._backend.single_samples(self._clusters, scaling, most, limit)
+
+    def _readable(self, samples: Samples) -> Samples:
+        """The samples in memory that the backend can read."""
+        return samples if self._backend.reads_device_memory else to_host(samples)
+
+    def release(self) -> None:
+        self._backend.release()

@@ -1,59 +1,57 @@
-"""Rebuilding the clusters from the present centres, and halving the counts (step 5)."""
+"""Handing cluster ids on to clusters that were made anew, by a rebuild or by a review."""
 
 import numpy as np
 
-from codas_gpu.backends.cpu.components import components
-from codas_gpu.core.parameters import Rules
-from codas_gpu.core.state import State
+from codas_gpu.core.state import Membership
+
+REMEMBERED_HALVINGS = 256  # `resolve` follows a merge for this many half-lives
 
 
-def rebuilt(state: State, rules: Rules, allowance: bool) -> State:
-    """The state with its clusters made anew, and the old ids handed on to them.
+def with_ids_handed_on(
+    old: Membership, groups: np.ndarray, votes: tuple[np.ndarray, ...], halvings: int
+) -> Membership:
+    """The membership in which each of the `groups` is a cluster, under the id that it inherits.
 
-    With `allowance`, two micro-clusters of one cluster stay joined out to twice the squared reach.
+    `groups` names each micro-cluster's group by its oldest member, or is -1 where it is not core.
+    `votes` is three arrays: an old id, a micro-cluster that now holds samples of that cluster, and
+    the number of those samples.
     """
-    core = np.flatnonzero(state.counts >= rules.min_samples)
-    old = state.ids[core]
-    together = old if allowance else np.full(len(core), -1)
-    # Components are numbered in the order of their oldest members, which breaks every tie.
-    roots, component = np.unique(
-        components(state.centres[core], together, rules), return_inverse=True
-    )
-    offered, heirs = _offers(old, component, state.counts[core])
+    core = groups >= 0
+    oldest, numbers = np.unique(groups[core], return_inverse=True)
+    voters, holders, weights = votes
+    valid = (voters >= 0) & core[holders]
+    candidates = np.searchsorted(oldest, groups[holders[valid]])
+    offered, heirs = offers(voters[valid], candidates, weights[valid])
 
-    new = np.full(len(roots), state.next_id)
+    new = np.full(len(oldest), old.next_id)
     np.minimum.at(new, heirs, offered)
-    fresh = np.flatnonzero(new == state.next_id)
-    new[fresh] += np.arange(len(fresh))
+    unclaimed = np.flatnonzero(new == old.next_id)
+    new[unclaimed] += np.arange(len(unclaimed))
 
-    ids = np.full(len(state.ids), -1)
-    ids[core] = new[component]
-    merges = np.column_stack([offered, new[heirs]])[offered != new[heirs]]
-    return state._replace(
-        ids=ids, merges=np.concatenate([state.merges, merges]), next_id=state.next_id + len(fresh)
-    )
+    ids = np.full(len(groups), -1)
+    ids[core] = new[numbers]
+    merges = np.column_stack([offered, new[heirs], np.full(len(offered), halvings)])
+    merges = np.concatenate([old.merges, merges[offered != new[heirs]]])
+    return Membership(ids, merges, old.next_id + len(unclaimed), old.settled)
 
 
-def _offers(
-    old: np.ndarray, component: np.ndarray, counts: np.ndarray
+def offers(
+    ids: np.ndarray, groups: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each old id, and the component that holds the largest total count of its former members."""
-    members = np.flatnonzero(old >= 0)
-    members = members[np.lexsort((component[members], old[members]))]
-    old, component = old[members], component[members]
-    starts = np.flatnonzero(np.diff(old, prepend=-1) | np.diff(component, prepend=-1))
-    totals = np.add.reduceat(counts[members], starts)
+    """Each of the `ids`, ascending, and the group that holds most of its weight.
+
+    The lowest group wins a tie.
+    """
+    order = np.lexsort((groups, ids))
+    ids, groups = ids[order], groups[order]
+    starts = np.flatnonzero(np.diff(ids, prepend=-1) | np.diff(groups, prepend=-1))
+    totals = np.add.reduceat(weights[order], starts)
     ranked = starts[np.argsort(-totals, kind="stable")]
-    offered, best = np.unique(old[ranked], return_index=True)
-    return offered, component[ranked[best]]
+    offered, best = np.unique(ids[ranked], return_index=True)
+    return offered, groups[ranked[best]]
 
 
-def halved(state: State) -> State:
-    """The state with every count halved, less the micro-clusters and merges that this ends."""
-    alive = state.counts >= 2
-    return state._replace(
-        centres=state.centres[alive],
-        counts=state.counts[alive] // 2,
-        spreads=state.spreads[alive],
-        ids=state.ids[alive],
-    ).pruned()
+def without_expired_merges(membership: Membership, halvings: int) -> Membership:
+    """The membership less the merges that `resolve` no longer follows after `halvings`."""
+    recent = membership.merges[:, 2] > halvings - REMEMBERED_HALVINGS
+    return membership._replace(merges=membership.merges[recent])

@@ -1,15 +1,17 @@
-"""`backend="reference"`: the NumPy reference behind the engine's interface."""
+"""`backend="reference"`: the NumPy reference as a `Learner`."""
 
 import copy
 from collections import Counter
 
 import numpy as np
 
+from codas_gpu.backends.contract import Neighbours
+from codas_gpu.backends.memory import to_host
+from codas_gpu.core.clusters import Arrivals
 from codas_gpu.core.parameters import Rules
-from codas_gpu.core.state import State
-from codas_gpu.errors import CapacityError
-from codas_gpu.model.scaling import Scaling
-from codas_gpu.reference import Reference
+from codas_gpu.core.scaling import Scaling
+from codas_gpu.core.state import Membership, State
+from codas_gpu.reference import Reference, distance
 
 
 class ReferenceLearner:
@@ -20,66 +22,113 @@ class ReferenceLearner:
 
     def __init__(self, state: State, rules: Rules) -> None:
         self.work: Counter[str] = Counter()
-        self.load(state, rules)
+        self._reference, self.rules = _reference_of(state, rules), rules
 
     @property
     def seen(self) -> int:
         return self._reference.seen
 
-    def load(self, state: State, rules: Rules) -> None:
-        reference = Reference(state.centres.shape[1], *rules)
-        reference.centres, reference.counts, reference.spreads, reference.ids = state[:4]
-        reference.merged = dict(state.merges.tolist())
-        reference.next_id, reference.seen = state.next_id, state.seen
-        self._reference, self.rules = reference, rules
-
-    def state(self) -> State:
-        it = copy.deepcopy(self._reference)
-        merges = np.array(list(it.merged.items()), np.int64).reshape(-1, 2)
-        return State(it.centres, it.counts, it.spreads, it.ids, merges, it.next_id, it.seen)
+    @property
+    def halvings(self) -> int:
+        return self._reference.halvings
 
     def sizes(self) -> tuple[int, int]:
         ids = self._reference.ids
         return len(ids), len(np.unique(ids[ids >= 0]))
 
-    def learn(self, samples: np.ndarray, labels: np.ndarray, limit: int) -> None:
-        reference = copy.deepcopy(self._reference)
-        for row, x in enumerate(samples.astype(np.float64)):
-            if self._would_exceed(reference, x, 1, limit):
-                raise CapacityError.at(reference.seen, limit)
-            labels[row] = reference.learn(x)
-        self._reference = reference
+    def state(self) -> State:
+        arrays = self._reference.centres.copy(), self.counts(), self.spreads()
+        return State(*arrays, self.membership(), self.seen, self.halvings)
 
-    def take(self, samples: np.ndarray, weights: np.ndarray, limit: int) -> np.ndarray:
-        reference = copy.deepcopy(self._reference)
-        micro = np.empty(len(samples), np.int64)
-        for row, weight in enumerate(weights.tolist()):
-            if self._would_exceed(reference, samples[row], weight, limit):
-                raise CapacityError.at(reference.seen, limit)
-            micro[row] = reference.take(samples[row], weight)
-        self._reference = reference
-        return micro
+    def counts(self) -> np.ndarray:
+        return self._reference.counts.copy()
 
-    def _would_exceed(self, reference: Reference, x: np.ndarray, weight: int, limit: int) -> bool:
-        """Whether the sample founds one micro-cluster too many; if so, keeps what came before."""
-        size = len(reference.ids)
-        if size < limit or copy.deepcopy(reference).take(x, weight) < size:
-            return False
+    def spreads(self) -> np.ndarray:
+        return self._reference.spreads.copy()
+
+    def membership(self) -> Membership:
+        reference = self._reference
+        rows = [(old, new, reference.merged_at[old]) for old, new in reference.merged.items()]
+        merges = np.array(rows, np.int64).reshape(-1, 3)
+        return Membership(reference.ids.copy(), merges, reference.next_id, reference.settled)
+
+    def restarted(self, state: State, rules: Rules) -> "ReferenceLearner":
+        return ReferenceLearner(state, rules)
+
+    def learn(self, samples: np.ndarray, weights: np.ndarray | None, limit: int) -> Arrivals:
+        reference = copy.deepcopy(self._reference)
+        labels, micro, distances, joins = list[int](), [], [], []
+        for sample, x in enumerate(to_host(samples).astype(np.float64)):
+            absorber, D = reference.absorber(x)
+            if absorber < 0 and len(reference.ids) >= limit:
+                break
+            before = reference.ids.copy()
+            i = reference.take(x, 1 if weights is None else int(weights[sample]))
+            joins += [(sample, i, j) for j in _partners(before, reference.ids, i)]
+            labels.append(reference.ids[i])
+            micro.append(i)
+            distances.append(D)
+        arrivals = Arrivals(
+            np.array(labels, np.int64),
+            np.array(micro, np.int32),
+            np.array(distances, np.float64),
+            np.array(joins, np.int64).reshape(-1, 3),
+        )
         self._reference = reference
-        return True
+        return arrivals
+
+    def halve(self) -> np.ndarray:
+        reference = copy.deepcopy(self._reference)
+        kept = np.flatnonzero(reference.halve())
+        self._reference = reference
+        return kept
 
     def rebuild(self, rules: Rules, allowance: bool) -> None:
-        reference = copy.deepcopy(self._reference)
-        reference.min_samples, reference.link = rules.min_samples, rules.link
+        reference = _reference_of(self.state(), rules)
+        reference.settled = 0
         reference.rebuild(allowance)
         self._reference, self.rules = reference, rules
 
-    def stepper(self, most: int, limit: int, scaling: Scaling) -> None:
+    def regroup(self, membership: Membership, rules: Rules) -> None:
+        state = self.state()._replace(membership=membership)
+        self._reference, self.rules = _reference_of(state, rules), rules
+
+    def nearest_core(self, samples: np.ndarray, anywhere: bool) -> tuple[np.ndarray, np.ndarray]:
+        with np.errstate(over="ignore"):
+            answers = [self._reference.nearest_core(x) for x in to_host(samples).astype(np.float64)]
+        ids, ratios = zip(*answers, strict=True)
+        return np.array(ids, np.int64), np.array(ratios, np.float64)
+
+    def neighbours(
+        self, queries: np.ndarray, points: np.ndarray, count: int, cutoff: float = np.inf
+    ) -> Neighbours:
+        shape = len(queries), count
+        found = Neighbours(np.full(shape, -1), np.full(shape, cutoff, np.float64))
+        for x, who, squares in zip(queries.astype(np.float64), *found, strict=True):
+            D = distance(x, points)
+            nearest = np.argsort(D, kind="stable")[: min(count, np.count_nonzero(cutoff > D))]
+            who[: len(nearest)], squares[: len(nearest)] = nearest, D[nearest]
+        return found
+
+    def single_samples(self, scaling: Scaling, most: int, limit: int) -> None:
         return None
 
-    def predict(self, samples: np.ndarray) -> np.ndarray:
-        return np.array([self._reference.predict(x)[0] for x in samples.astype(np.float64)])
+    def release(self) -> None:
+        """The reference has no working memory."""
 
-    def score(self, samples: np.ndarray) -> np.ndarray:
-        with np.errstate(over="ignore"):
-            return np.array([self._reference.predict(x)[1] for x in samples.astype(np.float64)])
+
+def _reference_of(state: State, rules: Rules) -> Reference:
+    reference = Reference(state.centres.shape[1], *rules)
+    reference.centres, reference.counts, reference.spreads = state[:3]
+    reference.ids, merges, reference.next_id, reference.settled = state.membership
+    reference.merged = dict(merges[:, :2].tolist())
+    reference.merged_at = dict(merges[:, ::2].tolist())
+    reference.seen, reference.halvings = state.seen, state.halvings
+    return reference
+
+
+def _partners(before: np.ndarray, after: np.ndarray, i: int) -> list[int]:
+    """One member of each cluster that micro-cluster `i` joined, given the ids around its sample."""
+    own = before[i] if i < len(before) else -1
+    joined = np.flatnonzero((after[: len(before)] == after[i]) & (before >= 0) & (before != own))
+    return list(joined[np.unique(before[joined], return_index=True)[1]])

@@ -1,138 +1,175 @@
-"""Says, once and early, when the given parameters suit the data badly.
+"""Says, once and early, when a model is degenerate: one cluster, none, or all founders.
 
 Each symptom also occurs in a healthy stream: many clusters begin with a micro-cluster for every
-sample and no cluster at all, and sorted input begins with one. So a symptom is only reported
-when a second look confirms it.
+sample and no cluster at all, and sorted input begins with one. So a symptom is only reported when
+a second look confirms it. None of this affects the model.
 """
 
 import inspect
 import warnings
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from codas_gpu.backends.contract import Samples
-from codas_gpu.core.parameters import Parameters, Rules
+from codas_gpu.core.parameters import LARGEST_COUNT, MOST_MICRO_CLUSTERS, Parameters, Rules
 from codas_gpu.core.state import State
-from codas_gpu.engine.engine import Learner
+from codas_gpu.engine.learner import Learner, learn_all
 from codas_gpu.errors import ParameterWarning
-from codas_gpu.model.input import taken, to_host
-from codas_gpu.model.tuning import calibrated
-from codas_gpu.model.tuning.neighbours import Queries
-from codas_gpu.model.tuning.peaks import survey
+from codas_gpu.model.input import Batch
+from codas_gpu.model.stream import RunningStream
+from codas_gpu.model.tuning.grouping import grouping
 from codas_gpu.model.tuning.sampling import sample_positions
+from codas_gpu.model.tuning.starting import radius_for
+from codas_gpu.model.tuning.survey import survey
 
 _FIRST_LOOK = 1000  # samples; the next look comes when their number has doubled
 _MOST_ROWS, _FEWEST_ROWS = 1000, 20  # that a second look reads
 _ALMOST_ALL = 0.9
-_FULL = 16  # a count that shows the radius to be large enough
+_WELL_FILLED = 16  # a count that shows the radius to be large enough
+_ONE_CLOUD = 0.75  # samples are one cloud if tuning puts this share of them in one cluster
+
+
+class _Suggestion(NamedTuple):
+    """What tuning makes of some rows."""
+
+    rules: Rules
+    largest_share: float  # of the rows, in one cluster
 
 
 class Diagnosis:
-    def __init__(self, parameters: Parameters, seen: int) -> None:
-        self._free = replace(parameters, radius=None, min_samples=None, link=None)
-        self._watching = parameters != self._free and seen < _FIRST_LOOK
-        self._due = _FIRST_LOOK
-        self._rows: list[Samples] = []  # kept while a symptom may need them
-        self._room = _MOST_ROWS
+    """Watches one model, from its start or from when it was loaded, until it has warned."""
 
-    def observe(self, learner: Learner, samples: Samples) -> None:
-        """Called after a batch, with its scaled samples."""
-        if not self._watching:
+    def __init__(self, parameters: Parameters) -> None:
+        self._is_tuned = parameters.radius is parameters.min_samples is parameters.link is None
+        self._due: float = _FIRST_LOOK
+        self._rows: list[np.ndarray] = []  # unscaled; only where tuning keeps none
+        self._n_rows = 0
+
+    def observe(self, stream: RunningStream, batch: Batch) -> None:
+        """Called after a batch has been learned."""
+        learner, tuner = stream.learner, stream.tuner
+        if self._due == np.inf or (tuner and tuner.schedule.whole):
             return
-        if self._room and (learner.seen < _FIRST_LOOK or learner.sizes()[1] <= 1):
-            self._rows.append(taken(samples, sample_positions(len(samples), self._room)))
-            self._room -= len(self._rows[-1])
+        if not tuner and self._n_rows < _MOST_ROWS and learner.sizes()[1] <= 1:
+            chosen = sample_positions(batch.n_rows, _MOST_ROWS - self._n_rows)
+            self._rows.append(batch.on_host(chosen))
+            self._n_rows += len(chosen)
         if learner.seen >= self._due:
             self._due = 2 * learner.seen
-            self._judge(learner, final=False)
+            self._judge(stream, final=False)
 
-    def conclude(self, learner: Learner) -> None:
+    def conclude(self, stream: RunningStream) -> None:
         """Called at the end of a whole input."""
-        if self._watching and learner.seen >= _FEWEST_ROWS:
-            self._judge(learner, final=True)
+        if self._due < np.inf and stream.learner.seen >= _FEWEST_ROWS:
+            self._judge(stream, final=True)
         self._stop()
 
     def _stop(self) -> None:
-        self._watching, self._rows = False, []
+        self._due, self._rows, self._n_rows = np.inf, [], 0
 
-    def _judge(self, learner: Learner, final: bool) -> None:
-        (n_micro, n_clusters), rules = learner.sizes(), learner.rules
+    def _judge(self, stream: RunningStream, final: bool) -> None:
+        learner = stream.learner
+        (n_micro, n_clusters), mass = learner.sizes(), int(learner.counts().sum())
+        finding = None
+        if n_micro >= max(_FEWEST_ROWS, _ALMOST_ALL * mass):
+            finding = self._all_founders(learner)
         if n_clusters > 1:
-            self._rows, self._room = [], _MOST_ROWS
-            if n_micro < _ALMOST_ALL * min(learner.seen, rules.half_life or learner.seen):
-                return
-        state = learner.state()
-        finding = self._all_found(state, rules)
-        if not finding and n_clusters <= 1:
-            finding = (
-                self._one_cluster(state, rules) if n_clusters else self._none(state, rules, final)
-            )
+            self._rows, self._n_rows = [], 0
+        elif not finding:
+            finding = self._one_cluster(stream) if n_clusters else self._no_cluster(stream, final)
         if finding:
             self._stop()
-            _warn(f"after {state.seen:,} samples, {finding}")
+            _warn(f"after {learner.seen:,} samples, {finding}")
 
-    def _all_found(self, state: State, rules: Rules) -> str | None:
-        n_micro = len(state.counts)
-        if n_micro < max(_FEWEST_ROWS, _ALMOST_ALL * state.counts.sum()):
-            return None
-        rows = state.centres[sample_positions(n_micro, _MOST_ROWS)]
+    def _all_founders(self, learner: Learner) -> str | None:
+        state, rules = learner.state(), learner.rules
+        rows = state.centres[sample_positions(len(state.counts), _MOST_ROWS)]
         # Among many small clusters, some samples are absorbed and few lie just beyond the radius.
         # A spread times its count is r·r plus the D of each absorbed sample, so copies add nothing.
         absorbing = np.mean(state.spreads * state.counts > 1.001 * rules.squared_radius)
-        nearest = Queries(rows[::4]).nearest(state.centres, 2, 4 * rules.squared_radius)
+        nearest = learner.neighbours(rows[::4], state.centres, 2, 4 * rules.squared_radius)
         if np.mean(nearest.who[:, 1] >= 0) < absorbing:
             return None
         return (
             "almost every sample has founded a micro-cluster of its own, with "
-            f"radius={rules.radius:.4g}. {self._advice(rows, state)}"
+            f"radius={rules.radius:.4g}. {self._advice(_suggestion(rows, learner))}"
         )
 
-    def _none(self, state: State, rules: Rules, final: bool) -> str | None:
-        fullest = int(state.counts.max(initial=0))
-        never = rules.half_life and state.seen >= 4 * rules.half_life
-        if not (final or never or 8 * fullest < rules.min_samples):
+    def _no_cluster(self, stream: RunningStream, final: bool) -> str | None:
+        learner, rules = stream.learner, stream.learner.rules
+        fullest = int(learner.counts().max(initial=0))
+        has_levelled_off = learner.halvings >= 4
+        if not (final or has_levelled_off or 8 * fullest < rules.min_samples) or not fullest:
             return None
         finding = (
             f"there is no cluster: the fullest micro-cluster has {fullest:,}, and "
             f"min_samples={rules.min_samples}."
         )
-        if rules.half_life and rules.half_life < _FULL * rules.min_samples <= state.seen:
+        enough = _WELL_FILLED * rules.min_samples
+        if isinstance(rules.half_life, int) and rules.half_life < enough <= learner.seen:
             return f"{finding} Try half_life={200 * rules.min_samples}, so that counts can grow."
-        rows = self._kept() if fullest < _FULL else None
+        rows = self._recent_rows(stream) if fullest < _WELL_FILLED else None
         if rows is None:
             return f"{finding} Try min_samples={max(2 if fullest > 1 else 1, fullest // 8)}."
-        return f"{finding} {self._advice(rows, state)}"
+        return f"{finding} {self._advice(_suggestion(rows, learner))}"
 
-    def _one_cluster(self, state: State, rules: Rules) -> str | None:
-        if state.counts[state.ids >= 0].sum() < _ALMOST_ALL * state.counts.sum():
+    def _one_cluster(self, stream: RunningStream) -> str | None:
+        learner, rules = stream.learner, stream.learner.rules
+        counts = learner.counts()
+        if counts[learner.membership().ids >= 0].sum() < _ALMOST_ALL * counts.sum():
             return None  # it may be the first of many
         finding = f"all is one cluster, with radius={rules.radius:.4g} and link={rules.link:.4g}."
-        rows = self._kept()
-        if rows is None:  # a caller that learns row by row shows few of them here
-            squares = (state.spreads * state.counts - rules.squared_radius).sum()
-            spread = np.sqrt(max(0, squares) / state.counts.sum())
-            return f"{finding} Try radius={spread / 3:.4g}." if spread else None
-        land = survey(rows, whole=False)
-        largest = [np.bincount(groups + 1).max() / len(rows) for groups in land.groupings]
-        if max(largest) > 0.75 and rules.radius < 10 * land.far:
-            self._stop()  # the samples really are one cloud
+        rows = self._recent_rows(stream)
+        if rows is None:
             return None
-        return f"{finding} {self._advice(rows, state)}"
-
-    def _kept(self) -> np.ndarray | None:
-        """The kept rows, if there are enough to calibrate on."""
-        if _MOST_ROWS - self._room < _FEWEST_ROWS:
+        suggestion = _suggestion(rows, learner)
+        if suggestion.largest_share > _ONE_CLOUD and rules.radius < 10 * suggestion.rules.radius:
+            self._rows, self._n_rows = [], 0  # these are one cloud, but later rows may not be
             return None
-        rows = np.concatenate([to_host(rows) for rows in self._rows])
-        return rows if (rows != rows[0]).any() else None
+        return f"{finding} {self._advice(suggestion)}"
 
-    def _advice(self, rows: np.ndarray, state: State) -> str:
-        rules, _ = calibrated(rows, state.seen, self._free, whole=True)
+    def _recent_rows(self, stream: RunningStream) -> np.ndarray | None:
+        """Some scaled rows, if there are enough different ones to tune on."""
+        if stream.tuner:
+            rows = stream.tuner.rows.kept().rows
+            rows = rows[sample_positions(len(rows), _MOST_ROWS)]
+        elif self._rows:
+            rows = np.concatenate(self._rows, dtype=np.float64)
+        else:
+            return None
+        usable = len(rows) >= _FEWEST_ROWS and (rows != rows[0]).any()
+        return stream.scaling.apply(rows) if usable else None
+
+    def _advice(self, suggestion: _Suggestion) -> str:
+        radius, min_samples, link = suggestion.rules[:3]
+        if self._is_tuned:
+            return (
+                "Tuning found no better values. If there are clusters, look for a column that "
+                "hides them, choose a scale, or give a radius."
+            )
         return (
-            f"Try radius={rules.radius:.4g}, min_samples={rules.min_samples}, link={rules.link}, "
-            "or leave all three out to have them calibrated."
+            f"Try radius={radius:.4g}, min_samples={min_samples}, link={link:.4g}, "
+            "or leave all three out to have them tuned."
         )
+
+
+def _suggestion(rows: np.ndarray, learner: Learner) -> _Suggestion:
+    """Tune on scaled rows, for a stream as long as the learner's."""
+    found = survey(rows, learner.neighbours)
+    rules = Rules(radius_for(found, rows), LARGEST_COUNT, alpha=learner.rules.alpha)
+    trial = learner.restarted(State.empty(rows.shape[1]), rules)
+    learn_all(trial, rows, None, MOST_MICRO_CLUSTERS)
+    growth = max(1.0, int(learner.counts().sum()) / len(rows))
+    state = trial.state()
+    groups, min_samples, link = grouping(
+        found, state, rules, Parameters(), growth, trial.neighbours
+    )
+    rules = rules._replace(min_samples=int(min_samples), link=float(link))
+    if groups is None:
+        trial.rebuild(rules, allowance=False)
+        groups = trial.membership().ids
+    sizes = np.bincount(groups[groups >= 0], state.counts[groups >= 0], minlength=1)
+    return _Suggestion(rules, sizes.max() / len(rows))
 
 
 def _warn(message: str) -> None:

@@ -7,8 +7,14 @@ from scipy.sparse.csgraph import connected_components
 from codas_gpu.core.parameters import Rules
 from codas_gpu.core.state import State
 from codas_gpu.engine.choice import open_learner
-from codas_gpu.model.input import as_samples
-from codas_gpu.model.model import Snapshot
+from codas_gpu.engine.learner import learn_all
+from codas_gpu.errors import CapacityError
+from codas_gpu.model.history import History
+from codas_gpu.model.input import blank_rows
+from codas_gpu.model.snapshot import Snapshot, Tuning
+from codas_gpu.model.tuning.kept_rows import Kept, keys_of
+from codas_gpu.model.tuning.sampling import Sample
+from codas_gpu.model.tuning.tuner import kept_capacity
 
 # A centre stands for samples that lie about it. Absorbed from a full radius away, it would take
 # along many that were too far, and that would have founded the micro-clusters through which a
@@ -28,14 +34,26 @@ def merged(model: Snapshot, shard: Snapshot, backend: str) -> Snapshot:
         if not chosen.any():
             continue
         learner = open_learner(backend, _resized(state, model.rules, rules), rules)
-        members = np.flatnonzero(chosen)
-        for batch in np.split(members, range(learner.batch_rows, len(members), learner.batch_rows)):
-            samples = as_samples(other.centres[batch])
-            takers[batch] = learner.take(samples, other.counts[batch], limit)
+        taken, _ = learn_all(learner, other.centres[chosen], other.counts[chosen], limit)
+        if len(taken) < np.count_nonzero(chosen):
+            raise CapacityError.at(learner.seen, limit)
+        takers[chosen] = taken
         state = _resized(learner.state(), rules, model.rules)
     # A core micro-cluster weighs `min_samples` or more, so the one that took it is core too.
     ids, core = state.ids[takers], other.ids >= 0
-    return model._replace(state=_joined(state, ids[core], ids[other.oldest_members()[core]]))
+    state = _joined(state, ids[core], ids[other.membership.oldest_members()[core]])
+    clock = model.clock._replace(rows=model.clock.rows + shard.clock.rows)
+    return model._replace(state=state, clock=clock, history=History.blank(state, clock))
+
+
+def keeping(model: Snapshot, tuning: Tuning | None, sample: Sample) -> Snapshot:
+    """A merged model that goes on with `tuning`, and keeps the rows of the whole input's sample."""
+    if tuning is None:
+        return model
+    rows, positions = sample.at_most(kept_capacity(tuning.given, sample.rows.shape[1]))
+    kept = Kept(rows, positions, np.ones(len(rows), np.int64), keys_of(positions))
+    teaching = np.delete(np.arange(len(rows)), blank_rows(rows, model.scaling))
+    return model._replace(tuning=tuning._replace(kept=kept.chosen(teaching)))
 
 
 def _narrowed(rules: Rules) -> Rules:
@@ -54,11 +72,11 @@ def _resized(state: State, old: Rules, new: Rules) -> State:
 
 def _joined(state: State, these: np.ndarray, those: np.ndarray) -> State:
     """The state in which each of `these` clusters is one with its counterpart in `those`."""
-    pairs = coo_array((np.ones(len(these)), (these, those)), shape=(state.next_id,) * 2)
+    ids, merges, next_id, _ = state.membership
+    pairs = coo_array((np.ones(len(these)), (these, those)), shape=(next_id, next_id))
     _, component = connected_components(pairs, directed=False)
     kept = np.unique(component, return_index=True)[1][component]  # the lowest id of each
-    lost = np.flatnonzero(kept != np.arange(state.next_id))
-    return state._replace(
-        ids=np.append(kept, -1)[state.ids],
-        merges=np.concatenate([state.merges, np.column_stack([lost, kept[lost]])]),
-    )
+    lost = np.flatnonzero(kept != np.arange(next_id))
+    merges = np.concatenate([merges, np.column_stack([lost, kept[lost], np.zeros_like(lost)])])
+    membership = state.membership._replace(ids=np.append(kept, -1)[ids], merges=merges)
+    return state._replace(membership=membership)

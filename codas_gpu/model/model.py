@@ -1,79 +1,88 @@
 """A stream's model, as the estimator, the command line and the adapters all use it.
 
-It puts checking, scaling, calibration and diagnosis around a learner, and imports no scikit-learn.
+It imports no scikit-learn. Once `settle` has been called, several threads may call the methods that
+only read. All others must be called alone.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from codas_gpu.backends.contract import Samples
-from codas_gpu.backends.cpu.single_sample import DECLINED, Stepper
-from codas_gpu.core.parameters import BACKENDS, DEFAULT_LINK, DEFAULT_MIN_SAMPLES, Parameters, Rules
+from codas_gpu.backends.contract import DECLINED, SingleSamples
+from codas_gpu.backends.memory import in_memory_of
+from codas_gpu.core.parameters import BACKENDS, LARGEST_COUNT, Parameters, Rules
+from codas_gpu.core.scaling import Scaling
 from codas_gpu.core.state import State
-from codas_gpu.engine.choice import moved_to_gpu, open_learner, suits_gpu
+from codas_gpu.engine.choice import open_learner
+from codas_gpu.engine.learner import Learner
+from codas_gpu.model.beginning import for_stream, for_whole
 from codas_gpu.model.diagnosis import Diagnosis
-from codas_gpu.model.input import (
-    answer,
-    as_rows,
-    as_samples,
-    is_samples,
-    on_device,
-    plainly_good,
-    refuse_bad_values,
-    to_host,
-)
-from codas_gpu.model.scaling import Scaling
-from codas_gpu.model.tuning import Review, calibrated, sample_rows
+from codas_gpu.model.input import Batch, blank_rows, checked, refuse_overflow, scaled
+from codas_gpu.model.snapshot import Snapshot
+from codas_gpu.model.stream import RunningStream
+from codas_gpu.model.tuning.sampling import Sample
 from codas_gpu.runtime.signals import Uninterrupted
 
-# Rows are converted and scaled this many values at a time, so a large input is never copied whole.
-_PAGE_VALUES, _GPU_PAGE_VALUES = 2**22, 2**25
-_STEPS = 2048  # single samples between two that go the long way, where the index is looked after
+# After this many single samples, the batch path is taken once, to maintain the backend's index.
+_MOST_SINGLE_SAMPLES = 2048
 
 
-class Snapshot(NamedTuple):
-    """Everything that a model is, on no backend."""
-
-    parameters: Parameters
-    rules: Rules
-    scaling: Scaling
-    state: State
-    review: Review | None  # the schedule of a calibrated `min_samples`
-    feature_names: tuple[str, ...] | None = None
+class Prediction(NamedTuple):
+    labels: Any
+    scores: Any
 
 
 class Model:
-    """Takes arrays of rows, in host or device memory, and answers in the same memory."""
+    """Takes a `Batch`, or rows to make one of, and answers in the memory that the rows are in."""
 
     def __init__(self, snapshot: Snapshot, backend: str = "auto", like: Any = None) -> None:
         """Continue `snapshot`. If `like` is a device array, its device is the one to use."""
         if backend not in BACKENDS:
             raise ValueError(f"backend must be one of {', '.join(BACKENDS)}, not {backend!r}")
-        self.parameters, rules, self.scaling, state, self._review, self.feature_names = snapshot
-        self.n_features: int = state.centres.shape[1]
-        self._asked, self._may_move = backend, backend == "auto"
-        self.learner = open_learner(backend, state, rules, like)
-        self._diagnosis = Diagnosis(self.parameters, state.seen)
-        self._stepper: Stepper | None = None
-        self.comes_checked = False  # a front that checks each value's range itself may say so
+        self.parameters, self.backend = snapshot.parameters, backend
+        self.feature_names, self.progress = snapshot.feature_names, snapshot.progress
+        self.n_features: int = snapshot.state.centres.shape[1]
+        self._stream = RunningStream(
+            snapshot, open_learner(backend, snapshot.state, snapshot.rules, like)
+        )
+        self._diagnosis = Diagnosis(self.parameters)
+        self._singles: SingleSamples | None = None
+
+    @classmethod
+    def for_stream(
+        cls, parameters: Parameters, n_features: int, backend: str = "auto", like: Any = None
+    ) -> "Model":
+        """An empty model that tunes whatever is not given as the samples arrive."""
+        return cls(for_stream(parameters, n_features), backend, like)
+
+    @classmethod
+    def for_whole(
+        cls, parameters: Parameters, sample: Sample, backend: str = "auto", like: Any = None
+    ) -> "Model":
+        """An empty model for a whole input, after which `finish` must be called.
+
+        Unless `parameters.needs_sample`, the sample is not read, and may have no rows.
+        """
+        searcher = cls.for_stream(parameters, sample.rows.shape[1], backend, like).learner
+        snapshot, surveyed = for_whole(parameters, sample, searcher.neighbours)
+        model = cls(snapshot, backend, like)
+        if surveyed and model._stream.tuner:
+            model._stream.tuner.remember(*surveyed)
+        return model
 
     @classmethod
     def start(
         cls, parameters: Parameters, X: Any, backend: str = "auto", *, whole: bool
     ) -> "Model":
-        """A model that has learned nothing, calibrated for a first call of `X`.
-
-        `whole` says that `X` is all of the input, not the head of a stream.
-        """
-        rows = as_rows(X)
-        sample = np.empty((0, rows.shape[1]))
-        if parameters.needs_sample:
-            _check(rows, Scaling())
-            sample = to_host(rows, sample_rows(*rows.shape))
-        return cls(blank(parameters, sample, len(rows), whole=whole), backend, rows)
+        """An empty model for a first call of `X`, which is the `whole` input or a stream's head."""
+        batch = checked(X)
+        if not (whole or parameters.all_given):
+            return cls.for_stream(parameters, batch.n_features, backend, batch.rows)
+        sample = Sample.of(batch) if parameters.needs_sample else Sample.none(batch.n_features)
+        return cls.for_whole(parameters, sample, backend, batch.rows)
 
     @classmethod
     def anywhere(cls, snapshot: Snapshot, backend: str) -> "Model":
@@ -81,73 +90,118 @@ class Model:
         return cls(snapshot, "auto" if backend == "cuda" else backend)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model.anywhere, (self.snapshot(), self._asked)
+        return Model.anywhere, (self.snapshot(), self.backend)
+
+    def settle(self) -> RunningStream:
+        """The stream, with the single samples accounted for and all due work done."""
+        if self._singles:
+            with Uninterrupted():
+                rows, arrivals = self._singles.journal()
+                if len(rows):
+                    stream = self._stream
+                    positions = stream.clock.rows + np.arange(len(rows))
+                    seen = stream.learner.seen - len(rows)
+                    stream.record(Batch(rows), slice(None), arrivals, positions, seen)
+                self._singles = None
+        self._stream.catch_up()
+        return self._stream
 
     def snapshot(self) -> Snapshot:
-        state = self.state().pruned()
+        stream = self.settle()
         return Snapshot(
-            self.parameters, self.rules, self.scaling, state, self._review, self.feature_names
+            self.parameters,
+            stream.learner.rules,
+            stream.scaling,
+            stream.learner.state().canonical(),
+            stream.clock,
+            stream.history.records(stream.learner),
+            stream.tuner.tuning() if stream.tuner else None,
+            self.feature_names,
+            self.progress,
         )
 
+    @property
+    def learner(self) -> Learner:
+        return self.settle().learner
+
+    @property
+    def rules(self) -> Rules:
+        return self.learner.rules
+
+    @property
+    def scaling(self) -> Scaling:
+        return self.settle().scaling
+
+    @property
+    def seen(self) -> int:
+        """The number of rows so far, whatever their weights."""
+        return (self.settle() if self._singles else self._stream).clock.rows
+
+    @property
+    def is_tuning(self) -> bool:
+        return self.settle().tuner is not None
+
     def state(self) -> State:
-        self._settle()
         return self.learner.state()
 
     def sizes(self) -> tuple[int, int]:
         """The numbers of micro-clusters and of clusters."""
-        self._settle()
         return self.learner.sizes()
 
-    @property
-    def rules(self) -> Rules:
-        self._settle()
-        return self.learner.rules
-
-    @property
-    def seen(self) -> int:
-        return self.learner.seen
+    def continue_with(self, wanted: Parameters) -> None:
+        """Take up a new `max_micro_clusters`, and refuse any other change."""
+        self.parameters = self.parameters.continued(wanted)
+        self.settle().limit = self.parameters.max_micro_clusters
 
     def learn(self, X: Any) -> Any:
         """Learn the rows in order, and return their arrival labels."""
-        rows = self._admit(X)
-        labels = np.empty(len(rows), np.int64)
-        for start, samples in self._batches(rows):
-            done = 0
-            while done < len(samples):
-                self._settle()
-                stop = len(samples)
-                if self._review:
-                    stop = min(stop, done + self._review.due - self.seen)
-                self.learner.learn(
-                    samples[done:stop],
-                    labels[start + done : start + stop],
-                    self.parameters.max_micro_clusters,
-                )
-                done = stop
-            self._diagnosis.observe(self.learner, samples)
-        return answer(labels, rows)
+        batch = self._admitted(X)
+        stream = self._stream
+        if isinstance(self.parameters.half_life, timedelta) and batch.times is None:
+            raise ValueError("a half_life that is a duration needs the rows' timestamps")
+        if batch.weights is not None and (
+            stream.learner.seen + batch.weights.sum(dtype=np.float64) >= LARGEST_COUNT
+        ):
+            raise ValueError(f"a stream's weights must add up to less than {LARGEST_COUNT:g}")
+        labels = np.full(batch.n_rows, -1)
+        stream.learn(batch, labels)
+        self._diagnosis.observe(stream, batch)
+        return in_memory_of(batch.rows, labels)
 
-    def predict(self, X: Any) -> Any:
-        return self._ask(X, lambda samples: self.learner.predict(samples), np.int64)
+    def predict(self, X: Any, assign_all: bool = False) -> Any:
+        """The cluster of each row's nearest core micro-cluster; -1 outside its radius."""
+        batch = self._admitted(X)
+        ids, ratios = self._nearest_core(batch, anywhere=assign_all)
+        return in_memory_of(batch.rows, ids if assign_all else np.where(ratios < 1, ids, -1))
 
     def score(self, X: Any) -> Any:
-        return self._ask(X, lambda samples: self.learner.score(samples), np.float64)
+        """Minus each row's distance to its nearest core micro-cluster, in that one's radii."""
+        return self.predict_and_score(X).scores
+
+    def predict_and_score(self, X: Any, assign_all: bool = False) -> Prediction:
+        """`predict` and `score` from one search."""
+        batch = self._admitted(X)
+        ids, ratios = self._nearest_core(batch, anywhere=True)
+        labels = ids if assign_all else np.where(ratios < 1, ids, -1)
+        return Prediction(*(in_memory_of(batch.rows, each) for each in (labels, -np.sqrt(ratios))))
 
     def learn_one(self, values: Sequence[float]) -> int:
         """`learn` for one row, which the caller has checked: its length, and each value's range."""
-        label = self._stepper.step(values, True) if self._stepper else DECLINED
-        return self._the_long_way(self.learn, values) if label == DECLINED else label
+        label = self._singles.learn(values) if self._singles else DECLINED
+        return self._as_a_batch(self.learn, values) if label == DECLINED else label
 
     def predict_one(self, values: Sequence[float]) -> int:
         """`predict` for one row, which the caller has checked."""
-        label = self._stepper.step(values, False) if self._stepper else DECLINED
-        return self._the_long_way(self.predict, values) if label == DECLINED else label
+        label = self._singles.predict(values) if self._singles else DECLINED
+        return self._as_a_batch(self.predict, values) if label == DECLINED else label
 
-    def _the_long_way(self, method: Callable[[Any], Any], values: Sequence[float]) -> int:
-        label = int(method(np.array([values], np.float64))[0])
-        self._settle()
-        most = min(_STEPS, self._review.due - self.seen - 1) if self._review else _STEPS
-        self._stepper = self.learner.stepper(most, self.parameters.max_micro_clusters, self.scaling)
+    def _as_a_batch(self, method: Callable[[Batch], Any], values: Sequence[float]) -> int:
+        """Pass one row as a batch, and ready the quick way for the rows that follow."""
+        label = int(method(Batch(np.array([values], np.float64)))[0])
+        stream = self._stream
+        most = min(_MOST_SINGLE_SAMPLES, stream.samples_until_due() - 1)
+        if not isinstance(self.parameters.half_life, timedelta):
+            self._singles = stream.learner.single_samples(stream.scaling, most, stream.size_limit)
         return label
 
     def resolve(self, labels: Any) -> np.ndarray:
@@ -155,97 +209,64 @@ class Model:
         labels = np.asarray(labels)
         if labels.size and labels.dtype.kind not in "iu":
             raise ValueError(f"labels must be whole numbers, not {labels.dtype}")
-        return self.state().resolve(labels.astype(np.int64))
+        return self.learner.membership().resolve(labels.astype(np.int64))
 
     def recluster(self, link: float | None = None, min_samples: int | None = None) -> None:
-        """Rebuild the clusters with new values, and go on learning under them."""
-        given, old = replace(self.parameters, link=link, min_samples=min_samples), self.rules
-        new = old._replace(
-            link=given.link or old.link, min_samples=given.min_samples or old.min_samples
-        )
-        with Uninterrupted():
-            self.learner.rebuild(new, allowance=new.link == old.link)
-            if min_samples is not None:
-                self._review = None
-
-    def finish(self) -> None:
-        """End a fresh fit of a whole input: judge it, and number the clusters from 0."""
-        self.learner.load(self.state().renumbered(), self.rules)
-        self._diagnosis.conclude(self.learner)
-
-    def _settle(self) -> None:
-        """Ready the learner for a call: end the short cut, and carry out a review that is due.
-
-        A failure leaves the review due.
-        """
-        self._stepper = None
-        if self._review and self._review.due <= self.seen:
-            rules = self.learner.rules
-            min_samples, review = self._review.carry_out(self.learner.state(), rules)
+        """Make the clusters anew with these values, which tuning then leaves alone."""
+        new, stream = replace(self.parameters, link=link, min_samples=min_samples), self.settle()
+        tuner = stream.tuner and stream.tuner.pinned(new.link, new.min_samples)
+        old = stream.learner.rules
+        if tuner and link is None and stream.learner.membership().settled:
+            stream.review(tuner, revises=False)  # a rebuild would join the settled clusters
+        else:
+            count = new.min_samples or old.min_samples
             with Uninterrupted():
-                if min_samples != rules.min_samples:
-                    self.learner.rebuild(rules._replace(min_samples=min_samples), allowance=True)
-                self._review = review
+                stream.rebuild(
+                    old._replace(link=new.link or old.link, min_samples=count), "rebuild"
+                )
+                stream.tuner = None if tuner and tuner.is_done else tuner
+        stream.catch_up()
 
-    def _admit(self, X: Any) -> Any:
-        self._settle()
-        rows = as_rows(X)
-        if rows.shape[1] != self.n_features:
+    def freeze(self) -> None:
+        """End tuning, and discard the rows that were kept for it."""
+        stream = self.settle()
+        if stream.tuner and not stream.tuner.schedule.reviewed_row:  # no values are chosen yet
+            stream.review(stream.tuner, revises=not stream.tuner.schedule.whole)
+            stream.catch_up()
+        stream.tuner = None
+
+    def end_whole(self) -> None:
+        """If a whole input was being learned, hold its review, and go on as a stream."""
+        stream = self.settle()
+        if stream.tuner and stream.tuner.schedule.whole:
+            stream.review(stream.tuner, revises=False)
+            stream.catch_up()
+
+    def finish(self, diagnose: bool = True) -> None:
+        """End a fresh fit of a whole input: review it, and number the clusters from 0."""
+        self.end_whole()
+        stream, learner = self._stream, self.learner
+        with Uninterrupted():
+            stream.regroup(learner.membership().renumbered(), learner.rules, "renumbering")
+        stream.catch_up()
+        if diagnose:
+            self._diagnosis.conclude(stream)
+
+    def _admitted(self, X: Any) -> Batch:
+        batch, stream = checked(X), self.settle()
+        if batch.n_features != self.n_features:
             raise ValueError(
-                f"row 0 has {rows.shape[1]} features, but the model has {self.n_features}"
+                f"row 0 has {batch.n_features} features, but the model has {self.n_features}"
             )
-        _check(rows, self.scaling, self.comes_checked)
-        if self._may_move and suits_gpu(rows):
-            self.learner, self._may_move = moved_to_gpu(self.learner, rows), False
-        return rows
+        refuse_overflow(batch, stream.scaling)
+        return batch
 
-    def _batches(self, rows: Any) -> Iterator[tuple[int, Samples]]:
-        on_gpu = self.learner.name == "cuda"
-        for start, page in _pages(rows, self.scaling, self.learner.batch_rows, on_gpu):
-            samples = self.scaling.apply(page)
-            yield start, samples if on_gpu else to_host(samples)
-
-    def _ask(self, X: Any, question: Callable[[Samples], np.ndarray], dtype: type) -> Any:
-        rows = self._admit(X)
-        values: np.ndarray = np.empty(len(rows), dtype)
-        for start, samples in self._batches(rows):
-            values[start : start + len(samples)] = question(samples)
-        return answer(values, rows)
-
-
-def blank(parameters: Parameters, sample: np.ndarray, n_rows: int, *, whole: bool) -> Snapshot:
-    """An empty model for a first call of `n_rows` rows, of which `sample` are the `sample_rows`.
-
-    Unless `parameters.needs_sample`, the sample is not read, and may have no rows.
-    """
-    sample = as_samples(sample)
-    scaling = Scaling.fitted(parameters.scale, sample)
-    review = None
-    if parameters.radius is None:
-        rules, review = calibrated(scaling.apply(sample), n_rows, parameters, whole=whole)
-    else:
-        rules = Rules(
-            parameters.radius,
-            parameters.min_samples or DEFAULT_MIN_SAMPLES,
-            parameters.link or DEFAULT_LINK,
-            parameters.alpha,
-            parameters.half_life,
-        )
-    return Snapshot(parameters, rules, scaling, State.empty(sample.shape[1]), review)
-
-
-def _pages(rows: Any, scaling: Scaling, most: int, on_gpu: bool) -> Iterator[tuple[int, Samples]]:
-    if scaling.kind or not is_samples(rows):
-        most = min(most, (_GPU_PAGE_VALUES if on_gpu else _PAGE_VALUES) // rows.shape[1])
-    for start in range(0, len(rows), most):
-        yield start, as_samples(rows[start : start + most])
-
-
-def _check(rows: Any, scaling: Scaling, comes_checked: bool = False) -> None:
-    """Read all of a call before any of it is learned, so that a refused call learns nothing."""
-    if scaling.kind != "standard" and (comes_checked or plainly_good(rows)):
-        return
-    for start, page in _pages(rows, scaling, 2**28 // rows.shape[1], on_device(rows)):
-        refuse_bad_values(page, start)
-        if scaling.kind == "standard":  # "unit" cannot leave the range
-            refuse_bad_values(scaling.apply(page), start, " after scaling")
+    def _nearest_core(self, batch: Batch, anywhere: bool) -> tuple[np.ndarray, np.ndarray]:
+        learner, scaling = self._stream.learner, self._stream.scaling
+        ids, ratios = np.empty(batch.n_rows, np.int64), np.empty(batch.n_rows)
+        for start, page in batch.pages(learner.batch_rows, scaling):
+            rows = slice(start, start + len(page))
+            ids[rows], ratios[rows] = learner.nearest_core(scaled(page, scaling), anywhere)
+            if len(blank := blank_rows(page, scaling)):
+                ids[start + blank], ratios[start + blank] = -1, np.inf
+        return ids, ratios

@@ -12,8 +12,9 @@ from matplotlib.collections import EllipseCollection
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 
+from codas_gpu.backends.memory import to_host
 from codas_gpu.core.state import State
-from codas_gpu.model.input import as_rows, as_samples, to_host
+from codas_gpu.model.input import as_rows, as_samples
 from codas_gpu.model.model import Model
 from codas_gpu.runtime.atomic import replacing
 
@@ -60,8 +61,7 @@ def plot(
     matplotlib.axes.Axes
     """
     if not isinstance(model, Model):
-        fitted = model._fitted
-        return plot(fitted, None if X is None else model._rows(X), path=path, ax=ax)
+        return plot(Model(model.snapshot(), "cpu"), X, path=path, ax=ax)
     samples, labels = _chosen(model, np.empty((0, model.n_features)) if X is None else as_rows(X))
     ax = ax or _new_axes(shown=path is None)
     state = model.state()

@@ -2,25 +2,32 @@
 
 import signal
 import threading
+from collections.abc import Callable
 from types import FrameType
+from typing import Any
 
 
 class Uninterrupted:
-    """A context that holds back SIGINT, and delivers it on the way out."""
+    """A context that holds back signals, and calls their Python handlers on the way out."""
 
-    def __enter__(self) -> None:
-        self._arrived = False
+    def __init__(self, signals: tuple[int, ...] = (signal.SIGINT,)) -> None:
         # Python runs signal handlers in the main thread alone.
         is_main = threading.current_thread() is threading.main_thread()
-        self._handler = signal.getsignal(signal.SIGINT) if is_main else None
-        if callable(self._handler):
-            signal.signal(signal.SIGINT, self._hold)
+        self._signals = signals if is_main else ()
+        self._handlers: dict[int, Callable[..., Any]] = {}
+        self._arrived: list[int] = []
+
+    def __enter__(self) -> None:
+        for number in self._signals:
+            if callable(handler := signal.getsignal(number)):
+                self._handlers[number] = handler
+                signal.signal(number, self._hold)
 
     def _hold(self, number: int, frame: FrameType | None) -> None:
-        self._arrived = True
+        self._arrived.append(number)
 
     def __exit__(self, *_: object) -> None:
-        if callable(self._handler):
-            signal.signal(signal.SIGINT, self._handler)
-            if self._arrived:
-                self._handler(signal.SIGINT, None)
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
+        if self._arrived:
+            self._handlers[self._arrived[0]](self._arrived[0], None)

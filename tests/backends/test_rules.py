@@ -93,9 +93,10 @@ def test_a_rebuild_allows_for_drift_unless_the_link_is_new(name):
     assert (model.link, model.link_) == (None, 1.6)
 
 
-def test_unit_scale_keeps_a_zero_row(name):
+def test_under_unit_scale_a_zero_row_is_noise_and_teaches_nothing(name):
     model = CODAS(0.1, scale="unit", backend=name).partial_fit([[3, 4], [30, 40], [0, 0]])
-    assert model.micro_centers_.tolist() == [[0.6, 0.8], [0, 0]]
+    assert model.micro_centers_.tolist() == [[0.6, 0.8]]
+    assert model.predict([[0, 0]], assign_all=True).tolist() == [-1]
 
 
 def test_standard_scale_is_frozen_after_the_first_call_and_takes_a_constant_column(name):

@@ -20,7 +20,6 @@ from codas_gpu.cli import main
 from codas_gpu.cli.tables import lines
 from codas_gpu.model import model_file
 from codas_gpu.model.model import Model
-from codas_gpu.model.tuning import STREAM_HEAD
 
 X = datasets.spiral(4000)[0]
 COMMAND = [sys.executable, "-m", "codas_gpu"]
@@ -199,7 +198,7 @@ def test_a_pipe_calibrates_on_its_head(capsys):
     assert piped("cluster pipe -o l.csv", csv(X)) == 0
     assert "Waiting for 2,000 rows" in capsys.readouterr().err
     model = CODAS()
-    expected = [model.partial_fit_predict(rows) for rows in np.split(X, [STREAM_HEAD])]
+    expected = [model.partial_fit_predict(rows) for rows in np.split(X, [2000])]
     assert np.array_equal(labels_in("l.csv"), np.concatenate(expected))
 
 

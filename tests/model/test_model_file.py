@@ -88,7 +88,8 @@ def test_a_file_of_version_1_opens_whole(tmp_path):
     assert model.predict(queries).tolist() == [2, 1, 0, -1]
     assert model.resolve(range(12)).tolist() == [0, 1, 2, 0, 4, 1, 0, 7, 2, 2, 0, 0]
 
-    snapshot, progress = model_file.load_with_progress(path)
+    snapshot = model_file.load(path)
+    progress = snapshot.progress
     model_file.save(snapshot, tmp_path / "again", progress)
     assert (tmp_path / "again").read_bytes() == path.read_bytes()
 
@@ -102,12 +103,14 @@ def test_equal_models_give_equal_bytes(tmp_path):
 
 
 def test_names_and_progress_are_kept(saved):
-    snapshot, progress = model_file.load_with_progress(saved)
+    snapshot = model_file.load(saved)
+    progress = snapshot.progress
     assert progress is None
     assert CODAS.load(saved).feature_names_in_.tolist() == ["x", "y"]
     names, progress = ('größe "€"\n', "\udcff"), {"inputs": [{"row": 2**40}], "pass": 2}
     model_file.save(snapshot._replace(feature_names=names), saved, progress)
-    snapshot, read = model_file.load_with_progress(saved)
+    snapshot = model_file.load(saved)
+    read = snapshot.progress
     assert (snapshot.feature_names, read) == (names, progress)
 
 

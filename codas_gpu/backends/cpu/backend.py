@@ -5,13 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from codas_gpu.backends.contract import Commit
+from codas_gpu.backends.contract import Commit, Nearest, Neighbours
 from codas_gpu.backends.cpu import grid, watch
 from codas_gpu.backends.cpu.commit import commit
+from codas_gpu.backends.cpu.components import components
 from codas_gpu.backends.cpu.indexes import GridIndex, ScreenIndex
 from codas_gpu.backends.cpu.micro import ROOM, Micro, enlarged
+from codas_gpu.backends.cpu.neighbours import Queries
 from codas_gpu.core.parameters import Rules
-from codas_gpu.core.state import State
+from codas_gpu.core.state import Membership, State
 from codas_gpu.runtime.jit import frozen
 
 _UNWEIGHTED = np.empty(0, np.int64)
@@ -31,19 +33,21 @@ class Loan(NamedTuple):
 class CpuBackend:
     name = "cpu"
     batch_rows = 2**16
+    reads_device_memory = False
 
     def __init__(self) -> None:
         self.work: Counter[str] = Counter()
         self._index: GridIndex | ScreenIndex | None = None
         self._takers = np.empty(self.batch_rows, np.int32)
         self._core = np.empty(self.batch_rows, np.bool_)
+        self._distances = np.empty(self.batch_rows)
 
     def __len__(self) -> int:
         return int(self._micro.size[0])
 
     def load(self, state: State, rules: Rules) -> None:
         size, d = state.centres.shape
-        arrays = state.centres, state.counts, state.spreads, state.oldest_members()
+        arrays = state.centres, state.counts, state.spreads, state.membership.oldest_members()
         self._rules = rules
         self._micro = Micro.of(rules, size, *(enlarged(a, size * 3 // 2 + 256) for a in arrays))
         self._core_views: dict[float, tuple[np.ndarray, Micro, ScreenIndex]] = {}
@@ -59,9 +63,33 @@ class CpuBackend:
         else:
             self._index = ScreenIndex(self.work, d, rules.squared_radius * ROOM, reach)
 
-    def export(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        micro, size = self._micro, len(self)
-        return micro.centres[:size].copy(), micro.counts[:size].copy(), micro.spreads[:size].copy()
+    def centres(self) -> np.ndarray:
+        return self._micro.centres[: len(self)].copy()
+
+    def counts(self) -> np.ndarray:
+        return self._micro.counts[: len(self)].copy()
+
+    def spreads(self) -> np.ndarray:
+        return self._micro.spreads[: len(self)].copy()
+
+    def rearrange(
+        self, kept: np.ndarray, counts: np.ndarray, membership: Membership, rules: Rules
+    ) -> None:
+        self.load(State(self.centres()[kept], counts, self.spreads()[kept], membership, 0), rules)
+
+    def components(self, members: np.ndarray, together: np.ndarray, rules: Rules) -> np.ndarray:
+        return components(self.centres()[members], together, rules)
+
+    def neighbours(
+        self, queries: np.ndarray, points: np.ndarray, count: int, cutoff: float
+    ) -> Neighbours:
+        return Neighbours(*Queries(queries).nearest(points, count, cutoff))
+
+    def single_samples(self, clusters: Any, scaling: Any, most: int, limit: int) -> None:
+        return None
+
+    def release(self) -> None:
+        pass
 
     def _make_room(self, limit: int) -> int:
         """Ready the arrays for learning. Returns the most micro-clusters that there may be."""
@@ -101,6 +129,7 @@ class CpuBackend:
                 start,
                 self._takers,
                 self._core,
+                self._distances,
             )
             done += count
             return count
@@ -114,17 +143,16 @@ class CpuBackend:
         self._index.charge_scans(scans, exact)
         self.work["scans"] += scans
         self.work["link tests"] += exact
-        return Commit(self._takers[:done], self._core[:done], lookout.joins[:joins])
+        return Commit(
+            self._takers[:done], self._core[:done], lookout.joins[:joins], self._distances[:done]
+        )
 
-    def predict(self, samples: np.ndarray) -> np.ndarray:
-        return self._within_radius(frozen(samples))[0]
-
-    def score(self, samples: np.ndarray) -> np.ndarray:
-        ratios = self._within_radius(frozen(samples))[1]
-        far = np.flatnonzero(ratios == np.inf)
+    def nearest_core(self, samples: np.ndarray, anywhere: bool) -> Nearest:
+        micro, ratios = self._within_radius(frozen(samples))
+        far = np.flatnonzero(ratios == np.inf) if anywhere else ()
         if len(far):
-            ratios[far] = self._among_core(frozen(samples[far]), np.inf)[1]
-        return -np.sqrt(ratios)
+            micro[far], ratios[far] = self._among_core(frozen(samples[far]), np.inf)
+        return Nearest(micro, ratios)
 
     def _within_radius(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         assert self._index

@@ -23,6 +23,7 @@ def commit(
     first: int,
     takers: np.ndarray,
     core: np.ndarray,
+    distances: np.ndarray,
 ) -> int:
     """Apply steps 1 to 3 until there is no room. Returns the number of samples done.
 
@@ -40,6 +41,7 @@ def commit(
 
         # Step 2.
         q = squared_radius(micro, i) if i >= 0 else 0.0
+        distances[sample] = D if q > D else np.inf
         if q > D:
             step = absorb(micro, i, x, weight, D, q)
         elif micro.size[0] < most:
@@ -74,4 +76,4 @@ def predict(
     for row in range(len(samples)):
         i, D = nearest(index, lists, micro, samples, row, cutoff, np.bool_(True))
         q = squared_radius(micro, i) if i >= 0 else 0.0
-        holders[row], ratios[row] = i if q > D else -1, D / q
+        holders[row], ratios[row] = i, D / q

@@ -19,8 +19,8 @@ from codas_gpu.backends.cpu.search import has_room, improvise
 from codas_gpu.backends.cpu.watch import JOINS
 from codas_gpu.core.clusters import SEEN, Clusters, id_of, label
 from codas_gpu.core.parameters import LARGEST_VALUE
-from codas_gpu.model.input import all_within
-from codas_gpu.model.scaling import Scaling, scale
+from codas_gpu.core.ranges import all_within
+from codas_gpu.core.scaling import Scaling, scale
 from codas_gpu.runtime.jit import frozen, kernel
 from codas_gpu.runtime.packing import Packer
 
@@ -61,7 +61,7 @@ def _step(address: Any, learn: bool) -> int:
     watch.tally[JOINS] = 0
     unweighted, first = labels[:0], int64(0)
     if clusters.tally[SEEN] >= until or not commit(
-        micro, most, index, lists, core_index, watch, row, unweighted, first, taker, core
+        micro, most, index, lists, core_index, watch, row, unweighted, first, taker, core, ratio
     ):
         return DECLINED
     label(clusters, taker, core, watch.joins[: watch.tally[JOINS]], labels)

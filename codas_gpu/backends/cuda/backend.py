@@ -4,11 +4,13 @@ import threading
 from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from codas_gpu.backends.contract import Commit, Samples
+from codas_gpu.backends.contract import Commit, Nearest, Neighbours, Samples
+from codas_gpu.backends.cpu.components import components
+from codas_gpu.backends.cpu.neighbours import Queries
 from codas_gpu.backends.cuda import pace
 from codas_gpu.backends.cuda.commit import Committer
 from codas_gpu.backends.cuda.device import LANES, Array, Device
@@ -16,7 +18,7 @@ from codas_gpu.backends.cuda.feed import Feed
 from codas_gpu.backends.cuda.micro_clusters import MicroClusters
 from codas_gpu.backends.cuda.screen import Screen
 from codas_gpu.core.parameters import Rules
-from codas_gpu.core.state import State
+from codas_gpu.core.state import Membership, State
 
 T = TypeVar("T")
 
@@ -27,6 +29,7 @@ _MOST_BATCHES = 64
 
 class CudaBackend:
     name = "cuda"
+    reads_device_memory = True
     batch_rows = 2**20  # many batches, so that one is copied while another runs
 
     def __init__(self, device: Device) -> None:
@@ -50,6 +53,38 @@ class CudaBackend:
     def export(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         with self._lock, self._device.working():
             return self._model.export()
+
+    def centres(self) -> np.ndarray:
+        return self.export()[0]
+
+    def counts(self) -> np.ndarray:
+        return self.export()[1]
+
+    def spreads(self) -> np.ndarray:
+        return self.export()[2]
+
+    def rearrange(
+        self, kept: np.ndarray, counts: np.ndarray, membership: Membership, rules: Rules
+    ) -> None:
+        self.load(State(self.centres()[kept], counts, self.spreads()[kept], membership, 0), rules)
+
+    def components(self, members: np.ndarray, together: np.ndarray, rules: Rules) -> np.ndarray:
+        return components(self.centres()[members], together, rules)
+
+    def neighbours(
+        self, queries: np.ndarray, points: np.ndarray, count: int, cutoff: float
+    ) -> Neighbours:
+        return Neighbours(*Queries(queries).nearest(points, count, cutoff))
+
+    def single_samples(self, clusters: Any, scaling: Any, most: int, limit: int) -> None:
+        return None
+
+    def release(self) -> None:
+        pass
+
+    def nearest_core(self, samples: Samples, anywhere: bool) -> Nearest:
+        micro = self.predict(samples)
+        return Nearest(micro, np.where(micro >= 0, 0.0, np.inf))
 
     def commit(self, samples: Samples, weights: np.ndarray | None, limit: int) -> Commit:
         return self._within_memory(lambda: self._commit(samples, weights, limit))
@@ -110,7 +145,7 @@ class CudaBackend:
         except MemoryError:
             if not done:  # otherwise these stand, and the next call meets the lack first
                 raise
-        return Commit(micro[:done], core[:done], joins)
+        return Commit(micro[:done], core[:done], joins, np.zeros(done))
 
     def _decide(self, page: Array, weights: np.ndarray | None, limit: int) -> Commit:
         pace = self._committer.pace

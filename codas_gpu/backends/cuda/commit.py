@@ -47,7 +47,9 @@ class Committer:
         self._work["screen"] += 1
         done, status = self._walk() if self.pace.walks else self._settle_chains()
         if not done:
-            return Commit(np.empty(0, np.int32), np.empty(0, bool), np.empty((0, 3), np.int64))
+            return Commit(
+                np.empty(0, np.int32), np.empty(0, bool), np.empty((0, 3), np.int64), np.empty(0)
+            )
         return self._find_joins(done, status)
 
     def keep(self, commit: Commit) -> None:
@@ -138,7 +140,9 @@ class Committer:
             count = self._fetch(joins, "count", 1)
             self._device.stream.synchronize()
             if count[0] <= self._join_capacity:
-                return Commit(micro[:done], core[:done], self._triples(int(count[0])))
+                return Commit(
+                    micro[:done], core[:done], self._triples(int(count[0])), np.zeros(done)
+                )
             self._work["too many joins"] += 1
             done //= 2  # one sample's always fit
 

@@ -36,7 +36,9 @@ class MicroClusters(Struct):
         if not size:
             return
         core = state.ids >= 0
-        clusters = np.where(core, state.oldest_members(), np.arange(size)).astype(np.int32)
+        clusters = np.where(core, state.membership.oldest_members(), np.arange(size)).astype(
+            np.int32
+        )
         for name, values in {
             "centres": state.centres.ravel(),
             "counts": state.counts,

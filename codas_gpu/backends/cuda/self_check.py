@@ -9,7 +9,8 @@ from codas_gpu.backends.cuda.backend import CudaBackend
 from codas_gpu.backends.cuda.device import Device
 from codas_gpu.core.parameters import MOST_MICRO_CLUSTERS, Rules
 from codas_gpu.core.state import State
-from codas_gpu.engine.engine import Engine, Learner
+from codas_gpu.engine.engine import Engine
+from codas_gpu.engine.learner import Learner, learn_all
 from codas_gpu.engine.sequential import ReferenceLearner
 from codas_gpu.errors import BackendError
 
@@ -32,7 +33,7 @@ def _fault(device: Device) -> str | None:
     empty = State.empty(_FEATURES)
     expected = _results(ReferenceLearner(empty, _RULES))
     try:
-        actual = _results(Engine(CudaBackend(device), empty, _RULES))
+        actual = _results(Engine(lambda: CudaBackend(device), empty, _RULES))
     except MemoryError:
         raise
     except Exception as error:  # CuPy, NVRTC, cuBLAS and the driver share no narrower class
@@ -52,15 +53,12 @@ def _results(learner: Learner) -> dict[str, np.ndarray]:
     rng = np.random.default_rng(0)
     plane = rng.normal(size=(2, _FEATURES)) / _FEATURES**0.5
     samples = (rng.uniform(0, 8, (_ROWS, 2)) @ plane).astype(np.float32)
-    labels = np.empty(_ROWS, np.int64)
-    learner.learn(samples, labels, MOST_MICRO_CLUSTERS)
+    micro, _ = learn_all(learner, samples, None, MOST_MICRO_CLUSTERS)
     state = learner.state()
     return {
-        "labels": labels,
+        "takers": micro,
         "centres": state.centres,
         "counts": state.counts,
         "spreads": state.spreads,
         "ids": state.ids,
-        "predictions": learner.predict(samples[:32]),
-        "scores": learner.score(samples[:32]),
     }

@@ -18,7 +18,7 @@ from codas_gpu.cli.paths import check_outputs
 from codas_gpu.cli.tables import feature_rows
 from codas_gpu.core.parameters import Parameters
 from codas_gpu.errors import BackendError
-from codas_gpu.model.model import Model
+from codas_gpu.model.calibration import calibrate
 
 SAMPLES, FEATURES, MICRO_CLUSTERS = 200_000, 128, 1000
 
@@ -79,7 +79,14 @@ def _stream(arguments: Namespace) -> tuple[str, np.ndarray, Parameters]:
         radius = max(datasets.blob_radius(d), 0.1 * (d**0.5 + 4))
         name, X = f"{n_blobs:,} blobs", datasets.blobs(n_samples, d, n_blobs, spread=spread)[0]
         parameters = replace(parameters, radius=parameters.radius or radius)
-    rules = Model.start(parameters, X, "cpu", whole=True).rules
+    rules = calibrate(
+        X,
+        parameters.radius,
+        parameters.min_samples,
+        parameters.link,
+        alpha=parameters.alpha,
+        scale=parameters.scale,
+    )
     return name, X, Parameters(rules.radius, rules.min_samples, rules.link)
 
 

@@ -15,8 +15,8 @@ from codas_gpu.cli.tables import InputError, Stream
 from codas_gpu.cli.tables.lines import is_pipe
 from codas_gpu.core.parameters import Parameters
 from codas_gpu.model import model_file
-from codas_gpu.model.model import Model, Snapshot
-from codas_gpu.model.tuning import STREAM_HEAD
+from codas_gpu.model.model import Model
+from codas_gpu.model.snapshot import Snapshot
 from codas_gpu.runtime.atomic import remove_drafts
 
 
@@ -34,8 +34,6 @@ def run(arguments: Namespace) -> int:
     progress.renumber = labels == "final" and (snapshot is None or progress.renumber)
     if from_pipe and snapshot:
         say(f"{arguments.model} holds {snapshot.state.seen:,} rows; those that arrive follow them.")
-    elif from_pipe and parameters.needs_sample:
-        say(f"Waiting for {STREAM_HEAD:,} rows to calibrate on; their labels will follow.")
 
     stream = open_stream(arguments, snapshot)
     learning = Learning(stream, progress, arguments.model, arguments.checkpoint_every)
@@ -49,7 +47,6 @@ def run(arguments: Namespace) -> int:
     if snapshot is None:
         snapshot, chunks = calibrated(parameters, stream, chunks, results.meter)
     model = Model(snapshot, arguments.backend)
-    model.comes_checked = True
 
     with results.writing(model, stream, labels):
         with results.meter.timing("learning"):
@@ -78,7 +75,8 @@ def _saved(arguments: Namespace) -> tuple[Snapshot | None, Progress]:
         return None, Progress()
     if not arguments.resume:
         raise InputError(f"{path} exists. Give --resume to continue it, or choose another file.")
-    snapshot, record = model_file.load_with_progress(path)
+    snapshot = model_file.load(path)
+    record = snapshot.progress
     return continued(snapshot, arguments), Progress.read(record, path)
 
 

@@ -33,7 +33,8 @@ def _backends() -> Facts:
 
 
 def _model(path: str) -> Facts:
-    snapshot, record = model_file.load_with_progress(path)
+    snapshot = model_file.load(path)
+    record = snapshot.progress
     model, progress = Model(snapshot, "cpu"), Progress.read(record, path)
     names = f": {listed(snapshot.feature_names)}" if snapshot.feature_names else ""
     files = [

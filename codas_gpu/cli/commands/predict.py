@@ -13,7 +13,6 @@ def run(arguments: Namespace) -> int:
     results = Results(arguments, scored=arguments.score)
     snapshot = model_file.load(arguments.model)
     model = Model(snapshot, arguments.backend)
-    model.comes_checked = True
     stream = open_stream(arguments, snapshot)
     with results.writing(model, stream, "predicted"):
         label(model, stream, results, arguments.score)

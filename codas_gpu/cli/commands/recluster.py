@@ -15,12 +15,12 @@ def run(arguments: Namespace) -> int:
     if arguments.output and os.path.exists(arguments.output):
         raise InputError(f"{arguments.output} exists. Choose another file.")
     check_outputs([], {"--output": arguments.output})
-    snapshot, progress = model_file.load_with_progress(arguments.model)
+    snapshot = model_file.load(arguments.model)
     model = Model(snapshot, arguments.backend)
     before = model.sizes()[1]
     model.recluster(arguments.link, arguments.min_samples)
     path = arguments.output or arguments.model
-    model_file.save(model.snapshot(), path, progress)
+    model_file.save(model.snapshot(), path)
     saved = (
         f"{path}, in place of the model with {before:,} clusters" if not arguments.output else path
     )

@@ -22,7 +22,7 @@ def run(arguments: Namespace) -> int:
             old = chunk.rows[:, 0]
             if (wrong := (old % 1 != 0) | (old < -1) | (old > 2**53)).any():
                 raise InputError(f"{arguments.labels}: {old[wrong][0]:g} is not a cluster's id.")
-            new = state.resolve(old.astype(np.int64))
+            new = state.membership.resolve(old.astype(np.int64))
             write(chunk.carried, [new])
             rows, changed = rows + chunk.size, changed + int(np.count_nonzero(new != old))
     say(f"{changed:,} of {rows:,} labels changed.")

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from codas_gpu.backends.cpu.neighbours import Queries
 from codas_gpu.core.disjoint_set import root, unite
-from codas_gpu.model.tuning.neighbours import Queries
 from codas_gpu.model.tuning.sampling import hashes
 from codas_gpu.runtime.jit import kernel
 

@@ -1,57 +1,88 @@
-"""Deriving a calibrated `min_samples` again as the stream grows.
+"""One review: chooses, from the kept rows, the scaling, rules and clusters to go on with.
 
-A count that marks a dense place after 1,000 samples is reached by noise after 50,000. But a
-threshold in proportion to the stream would drop the early clusters as new ones arrive. So it
-follows the noise alone, as seen in the micro-clusters that the first call left.
+docs/algorithm.md defines the steps. Nothing here changes the learner that is reviewed.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from codas_gpu.core.parameters import Rules
-from codas_gpu.core.state import State
+from codas_gpu.core.parameters import Parameters, Rules
+from codas_gpu.core.scaling import Scaling
+from codas_gpu.core.state import Membership
+from codas_gpu.engine.learner import Learner
+from codas_gpu.model.tuning.grouping import grouping
+from codas_gpu.model.tuning.handover import after_rebuild, settled_clusters
+from codas_gpu.model.tuning.kept_rows import Kept
+from codas_gpu.model.tuning.replay import Replay, replayed
+from codas_gpu.model.tuning.starting import chosen_scaling, radius_for
+from codas_gpu.model.tuning.survey import Survey, survey
 
-# Noise doubles before the next review, and its fullest micro-clusters hold twice its mean.
-_HEADROOM = 4
+# Standardising is revised when a column's deviation is off by more than this factor: the first
+# while the kept rows are all that the stream has had, and the second afterwards.
+_YOUNG_DRIFT, _MATURE_DRIFT = 1.1, 2.0
 
 
-class Review(NamedTuple):
-    """When `min_samples` is next derived, and from what. Model files hold the fields by name."""
+class Evidence(NamedTuple):
+    """What a review goes by, beside the learner."""
 
-    due: int  # a number of samples seen. The first review, after the first call, only takes notes.
-    mass: int  # the total count that `min_samples` is meant for
-    founders: int = 0  # the number of micro-clusters after the first call
-    sparse: int = 0  # how many of those were not core
-    sparse_mass: int = 0  # their total count
-    typical: int = 0  # the rank, from the emptiest, of the one that held the median sample
-    first: int = 0  # the first `min_samples`
+    given: Parameters
+    kept: Kept
+    scaling: Scaling
+    active: np.ndarray  # for each micro-cluster, whether it has had a sample since the last review
+    growth: float  # the factor by which the counts will grow before the next review
+    surveyed: Survey | None = None  # the survey of the kept rows, if there is one already
+    may_replay: bool = True
 
-    def carry_out(self, state: State, rules: Rules) -> tuple[int, "Review"]:
-        """The new `min_samples`, which is never less than the old, and the next review."""
-        mass, least = int(state.counts.sum()), rules.min_samples
-        after = self._replace(due=1 << state.seen.bit_length(), mass=max(mass, self.mass))
-        if not self.first:
-            counts = np.sort(state.counts)
-            sparse = counts[counts < least]
-            return least, after._replace(
-                founders=len(counts),
-                sparse=len(sparse),
-                sparse_mass=int(sparse.sum()),
-                typical=int(np.searchsorted(np.cumsum(counts), mass // 2)),
-                first=least,
-            )
-        if rules.half_life and state.seen >= rules.half_life:
-            # The founders may be gone, but no cluster is meant to outlast its samples any more.
-            return least * after.mass // self.mass, after
-        return max(least, self._above_noise(state.counts)), after
 
-    def _above_noise(self, counts: np.ndarray) -> int:
-        founders = np.sort(counts[: self.founders])
-        if not self.sparse:
-            return self.first
-        noise = int(founders[: self.sparse].sum())
-        with_headroom = self.first + _HEADROOM * (noise - self.sparse_mass) // self.sparse
-        in_proportion = self.first * noise // self.sparse_mass
-        # What looked like noise in a short first call may be clusters. Stay well below those.
-        return min(max(with_headroom, in_proportion), int(founders[self.typical]) * 2 // 5)
+class Verdict(NamedTuple):
+    rules: Rules
+    scaling: Scaling
+    membership: Membership | None  # None where the clusters are simply to be rebuilt
+    replay: Replay | None  # the new micro-clusters, if there are any
+
+
+def review(learner: Learner, evidence: Evidence, limit: int) -> Verdict | None:
+    """What the stream should go on with, or None if it should stay as it is."""
+    given, kept, rules = evidence.given, evidence.kept, learner.rules
+    scaling = _revised_scaling(evidence, learner) if evidence.may_replay else evidence.scaling
+    rows = scaling.apply(kept.rows)
+    found = evidence.surveyed
+    if not found and not given.all_given:
+        found = survey(rows, learner.neighbours)
+    if found and given.radius is None and evidence.may_replay:
+        low, high = found.radii
+        if scaling is not evidence.scaling or not low <= rules.radius <= high:
+            rules = rules._replace(radius=radius_for(found, rows))
+
+    replay = None
+    if rules.radius != learner.rules.radius or scaling is not evidence.scaling:
+        replay = replayed(learner, kept, evidence.scaling, scaling, rules, limit)
+        if replay is None:
+            return review(learner, evidence._replace(may_replay=False), limit)
+
+    groups = None
+    if found and not given.all_given:
+        state = (replay.learner if replay else learner).state()
+        groups, min_samples, link = grouping(
+            found, state, rules, given, evidence.growth, learner.neighbours
+        )
+        rules = rules._replace(min_samples=int(min_samples), link=float(link))
+    if groups is not None:
+        spared = evidence.active if given.min_samples is None else None
+        membership = settled_clusters(learner, replay, groups, rules.min_samples, spared)
+        return Verdict(rules, scaling, membership, replay)
+    if replay:
+        return Verdict(rules, scaling, after_rebuild(learner, replay, rules), replay)
+    return None if rules == learner.rules else Verdict(rules, scaling, None, None)
+
+
+def _revised_scaling(evidence: Evidence, learner: Learner) -> Scaling:
+    """The scaling that the kept rows call for; the present object itself if that is near enough."""
+    old, new = evidence.scaling, chosen_scaling(evidence.given, evidence.kept.rows)
+    is_young = evidence.kept.weights.sum() == learner.seen
+    if old.deviation is None or new.deviation is None:
+        return new if new.kind != old.kind and (is_young or new.kind) else old
+    drift = _YOUNG_DRIFT if is_young else _MATURE_DRIFT
+    off = (new.deviation > drift * old.deviation) | (old.deviation > drift * new.deviation)
+    return new if off.any() else old

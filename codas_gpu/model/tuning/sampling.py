@@ -1,39 +1,49 @@
-"""The bounded sample of a first call that calibration reads.
+"""The bounded sample of a whole input, from which `fit` chooses its scaling and its radius.
 
-It is the rows whose positions have the smallest hashes. That spreads it over the whole call in
+It is the rows whose positions have the smallest hashes. That spreads it over the whole input in
 whatever order the rows are, and one pass finds it without knowing their number.
 """
 
-from math import isqrt
+from typing import NamedTuple
 
 import numpy as np
+from numba import uint64
 
-# The rows that a front with no end in sight, a pipe say, holds back to calibrate on.
-STREAM_HEAD = 2000
+from codas_gpu.model.input import Batch
+from codas_gpu.runtime.jit import frozen, kernel
 
+MOST_ROWS = 12_000
+_MOST_VALUES = 2**23
 _PAGE_ROWS = 2**16
 
 
-def sample_size(n_features: int) -> int:
-    """The most rows that are read. Finding their neighbours takes rows² × features operations."""
-    return min(12_000, isqrt(16_000_000_000 // n_features), 2**23 // n_features)
+class Sample(NamedTuple):
+    rows: np.ndarray  # unscaled float64, in the input's order
+    positions: np.ndarray  # of those rows in the input
 
+    @classmethod
+    def of(cls, batch: Batch) -> "Sample":
+        """The sample of a batch's rows, leaving out those of weight 0."""
+        counted = None if batch.weights is None else np.flatnonzero(batch.weights)
+        n_rows = batch.n_rows if counted is None else len(counted)
+        positions = sample_positions(n_rows, sample_size(batch.n_features))
+        rows = batch.on_host(positions if counted is None else counted[positions])
+        return cls(rows.astype(np.float64, copy=False), positions)
 
-def sample_rows(n_rows: int, n_features: int) -> np.ndarray:
-    """The rows of a first call that calibration reads, ascending."""
-    return sample_positions(n_rows, sample_size(n_features))
+    @classmethod
+    def none(cls, n_features: int) -> "Sample":
+        return cls(np.empty((0, n_features)), np.empty(0, np.int64))
 
-
-def sample_positions(n_rows: int, size: int) -> np.ndarray:
-    """At most `size` of the positions below `n_rows`, ascending."""
-    positions = _Positions(size)
-    for start in range(0, n_rows, _PAGE_ROWS):
-        positions.offer(start, min(start + _PAGE_ROWS, n_rows))
-    return np.sort(positions.held)
+    def at_most(self, size: int) -> "Sample":
+        """The sample that a smaller size would have given."""
+        if len(self.rows) <= size:
+            return self
+        chosen = np.sort(np.argpartition(hashes(self.positions), size - 1)[:size])
+        return Sample(self.rows[chosen], self.positions[chosen])
 
 
 class Sampler:
-    """Collects `X[sample_rows(*X.shape)]` from the chunks of an `X` of unknown length."""
+    """Collects the `Sample` of an input of unknown length from its chunks."""
 
     def __init__(self, n_features: int) -> None:
         self.n_rows = 0
@@ -47,9 +57,21 @@ class Sampler:
             self._rows[slots] = page[self._positions.held[slots] - self.n_rows]
             self.n_rows += len(page)
 
-    def sample(self) -> np.ndarray:
-        """The sample of the rows so far, as float64."""
-        return self._rows[np.argsort(self._positions.held)]
+    def sample(self) -> Sample:
+        order = np.argsort(self._positions.held)
+        return Sample(self._rows[order], self._positions.held[order])
+
+
+def sample_size(n_features: int) -> int:
+    return min(MOST_ROWS, _MOST_VALUES // n_features)
+
+
+def sample_positions(n_rows: int, size: int) -> np.ndarray:
+    """At most `size` of the positions below `n_rows`, ascending."""
+    positions = _Positions(size)
+    for start in range(0, n_rows, _PAGE_ROWS):
+        positions.offer(start, min(start + _PAGE_ROWS, n_rows))
+    return np.sort(positions.held)
 
 
 class _Positions:
@@ -78,8 +100,16 @@ class _Positions:
 
 
 def hashes(positions: np.ndarray) -> np.ndarray:
-    """SplitMix64. It is a bijection, so no two positions tie."""
-    z = (positions.astype(np.uint64) + 1) * 0x9E3779B97F4A7C15
-    z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9
-    z = (z ^ (z >> 27)) * 0x94D049BB133111EB
-    return z ^ (z >> 31)
+    """SplitMix64 of each position. It is a bijection, so no two positions tie."""
+    out = np.empty(len(positions), np.uint64)
+    _hash_all(frozen(positions.astype(np.int64, copy=False)), out)
+    return out
+
+
+@kernel
+def _hash_all(positions: np.ndarray, out: np.ndarray) -> None:
+    for at in range(len(positions)):
+        z = uint64(positions[at] + 1) * uint64(0x9E3779B97F4A7C15)
+        z = (z ^ (z >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
+        z = (z ^ (z >> uint64(27))) * uint64(0x94D049BB133111EB)
+        out[at] = z ^ (z >> uint64(31))

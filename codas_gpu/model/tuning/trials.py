@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from codas_gpu.backends.cpu.neighbours import Queries
 from codas_gpu.core.parameters import (
     LARGEST_COUNT,
     LARGEST_VALUE,
@@ -21,10 +22,9 @@ from codas_gpu.core.parameters import (
 )
 from codas_gpu.core.state import State
 from codas_gpu.engine.choice import open_learner
-from codas_gpu.engine.engine import Learner
+from codas_gpu.engine.learner import Learner, learn_all
 from codas_gpu.errors import CapacityError
 from codas_gpu.model.tuning.agreement import Jury
-from codas_gpu.model.tuning.neighbours import Queries
 from codas_gpu.model.tuning.peaks import power, survey
 from codas_gpu.model.tuning.sampling import sample_positions
 
@@ -83,7 +83,8 @@ class Trials:
         for score, rules in dict.fromkeys([tied[len(tied) // 2], *candidates]):
             if self._enough(len(finalists), _FINALISTS) or score < candidates[0].score - 0.1:
                 break
-            labels = self._run(rules, len(self._sample)).predict(self._probes)
+            ids, ratios = self._run(rules, len(self._sample)).nearest_core(self._probes, False)
+            labels = np.where(ratios < 1, ids, -1)
             finalists.append(Candidate(0.4 * score + 0.6 * self._jury.score(labels), rules))
         top = max(score for score, _ in finalists)
         return next(rules for score, rules in finalists if score >= top - _TIE)
@@ -169,7 +170,8 @@ class Trials:
     def _run(self, rules: Rules, limit: int) -> Learner:
         learner = open_learner("cpu", State.empty(self._sample.shape[1]), rules)
         try:
-            learner.learn(self._sample, np.empty(len(self._sample), np.int64), limit)
+            if len(learn_all(learner, self._sample, None, limit)[0]) < len(self._sample):
+                raise CapacityError
         finally:
             self._work += self._sample.size * (learner.sizes()[0] + 200)
         return learner

@@ -5,9 +5,9 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from codas_gpu import CODAS, calibrate, datasets
+from codas_gpu.backends.cpu.neighbours import Queries
 from codas_gpu.measures import measures
 from codas_gpu.model.tuning import Sampler, sample_rows
-from codas_gpu.model.tuning.neighbours import Queries
 from codas_gpu.reference import distance
 from tests.equivalence import assert_same_bits
 from tests.models import assert_same_model

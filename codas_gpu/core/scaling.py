@@ -4,9 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codas_gpu.backends.contract import Samples
 from codas_gpu.core.distance import distance
-from codas_gpu.model.input import device_arrays, on_device
 from codas_gpu.runtime.jit import frozen, kernel
 
 
@@ -28,14 +26,19 @@ class Scaling(NamedTuple):
         varies = (sample.min(axis=0) < sample.max(axis=0)) & (deviation > 0)
         return cls(kind, mean, np.where(varies, deviation, 1.0))
 
-    def apply(self, samples: Samples) -> Samples:
+    def apply(self, samples: np.ndarray) -> np.ndarray:
+        """Host samples in the space of the centres."""
         if self.kind is None:
             return samples
-        if on_device(samples):
-            return device_arrays().scaled(samples, self.mean, self.deviation)
         scaled = np.empty(samples.shape)
         scale(frozen(samples), *self.moments(samples.shape[1]), scaled)
         return frozen(scaled)
+
+    def undo(self, centres: np.ndarray) -> np.ndarray:
+        """Centres in the input's units. The lengths that "unit" removed cannot be restored."""
+        if self.mean is None or self.deviation is None:
+            return centres
+        return centres * self.deviation + self.mean
 
     def moments(self, n_features: int) -> tuple[np.ndarray, np.ndarray]:
         """The `mean` and `deviation` that `scale` takes."""

@@ -1,0 +1,67 @@
+"""Models that have learned nothing yet: one for a stream, and one for a whole input."""
+
+import numpy as np
+
+from codas_gpu.core.parameters import LARGEST_COUNT, Parameters
+from codas_gpu.core.state import State
+from codas_gpu.model.clock import Clock
+from codas_gpu.model.history import History
+from codas_gpu.model.input import blank_rows
+from codas_gpu.model.snapshot import Snapshot, Tuning
+from codas_gpu.model.tuning.kept_rows import Kept, capacity
+from codas_gpu.model.tuning.sampling import Sample
+from codas_gpu.model.tuning.schedule import Schedule
+from codas_gpu.model.tuning.starting import first_rules, first_scaling, radius_for, scaling_of_whole
+from codas_gpu.model.tuning.survey import Search, Survey, survey
+
+_FEWEST_SURVEYED = 256  # rows, however short the half-life
+
+
+def for_stream(parameters: Parameters, n_features: int) -> Snapshot:
+    state, clock = State.empty(n_features), Clock()
+    is_fixed = parameters.all_given and parameters.scale != "standard"
+    return Snapshot(
+        parameters,
+        first_rules(parameters, whole=False),
+        first_scaling(parameters, n_features),
+        state,
+        clock,
+        History.blank(state, clock),
+        None if is_fixed else Tuning(parameters, Schedule(), Kept.none(n_features)),
+    )
+
+
+def for_whole(
+    parameters: Parameters, sample: Sample, search: Search
+) -> tuple[Snapshot, tuple[np.ndarray, Survey] | None]:
+    """A model whose scaling and radius suit the sample; and the rows and survey that chose them."""
+    n_features = sample.rows.shape[1]
+    snapshot = for_stream(parameters, n_features)
+    rules, scaling, surveyed = first_rules(parameters, whole=True), snapshot.scaling, None
+    if parameters.needs_sample:
+        _require_rows(len(sample.rows), fewest=1 if parameters.radius else 2)
+        scaling = scaling_of_whole(parameters, sample)
+    if parameters.radius is None:
+        rows = sample.at_most(_surveyed_rows(parameters, n_features)).rows
+        if len(blank := blank_rows(rows, scaling)) < len(rows):
+            rows = np.delete(rows, blank, axis=0)
+        surveyed = rows, survey(samples := scaling.apply(rows), search)
+        rules = rules._replace(radius=radius_for(surveyed[1], samples))
+    tuning = Tuning(parameters, Schedule(due=LARGEST_COUNT, whole=True), Kept.none(n_features))
+    snapshot = snapshot._replace(rules=rules, scaling=scaling)
+    return snapshot._replace(tuning=None if parameters.all_given else tuning), surveyed
+
+
+def _surveyed_rows(parameters: Parameters, n_features: int) -> int:
+    """As many rows as the model will keep, so that the radius suits the density that it sees."""
+    if isinstance(parameters.half_life, int):
+        return min(capacity(n_features), max(2 * parameters.half_life, _FEWEST_SURVEYED))
+    return capacity(n_features)
+
+
+def _require_rows(n_rows: int, fewest: int) -> None:
+    if n_rows < fewest:
+        raise ValueError(
+            f"cannot calibrate on {n_rows} sample{'s' * (n_rows != 1)}: "
+            f"give at least {fewest} rows, or a radius"
+        )

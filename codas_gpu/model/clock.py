@@ -1,0 +1,73 @@
+"""Where a stream stands, in rows and in time, and when its halvings fall due."""
+
+from datetime import UTC, date, datetime, timedelta
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from codas_gpu.core.durations import MICROSECOND
+
+# Times are int64 microseconds since 1970, UTC. This is NumPy's NaT, and below every time.
+NO_TIME = -(2**63)
+_LARGEST_SECONDS = 10**11  # the year 5138; a larger number is in some finer unit
+HalfLife = int | timedelta | None
+
+
+class Clock(NamedTuple):
+    rows: int = 0  # rows seen, whatever their weights: the position of the next one
+    start: int = NO_TIME  # the first timestamp, from which half-lives are counted
+    latest: int = NO_TIME
+
+    def at(self, time: int) -> "Clock":
+        """The clock moved on to `time`, which is not before `latest`."""
+        return self._replace(start=time if self.start == NO_TIME else self.start, latest=time)
+
+    def learning_times(self, timestamps: np.ndarray) -> np.ndarray:
+        """When each of the next rows is learned: a late row at the latest time seen."""
+        return np.maximum(np.maximum.accumulate(timestamps), self.latest)
+
+    def halvings_due(self, half_life: HalfLife, seen: int) -> int:
+        """The number of halvings that there have been, once `seen` samples are learned."""
+        if isinstance(half_life, timedelta):
+            return (self.latest - self.start) // (half_life // MICROSECOND)
+        return seen // half_life if half_life else 0
+
+    def next_halving_time(self, half_life: timedelta) -> int:
+        """A row at this time or later is learned after the next halving."""
+        return self.start + (self.halvings_due(half_life, 0) + 1) * (half_life // MICROSECOND)
+
+
+def as_times(timestamps: Any) -> np.ndarray:
+    """Microseconds since 1970, from any library's dates and times, or from seconds since 1970.
+
+    A time without a zone is taken as UTC.
+    """
+    values = np.asarray(timestamps)
+    if values.dtype.kind not in "iufM":
+        values = np.array([_plain(each) for each in values.ravel().tolist()]).reshape(values.shape)
+    if values.dtype.kind == "M":
+        times = values.astype("datetime64[us]").view(np.int64)
+        bad = np.isnat(values) | (np.abs(times) > _LARGEST_SECONDS * 10**6)
+    else:
+        seconds = values.astype(np.float64)
+        bad = ~(np.abs(seconds) <= _LARGEST_SECONDS)
+        whole, fraction = np.divmod(np.where(bad, 0, seconds), 1)
+        times = whole.astype(np.int64) * 10**6 + np.rint(fraction * 10**6).astype(np.int64)
+    if bad.any():
+        row = int(np.argmax(bad))
+        raise ValueError(
+            f"the timestamp of row {row} is {values.flat[row]}; timestamps must be dates "
+            f"and times, or seconds since 1970 within ±{_LARGEST_SECONDS:g}"
+        )
+    return times
+
+
+def _plain(timestamp: Any) -> np.datetime64:
+    """A Python date, time or ISO text as NumPy's time in UTC, and None as NaT."""
+    if isinstance(timestamp, str):
+        timestamp = datetime.fromisoformat(timestamp)
+    if not isinstance(timestamp, date | np.datetime64 | None):
+        raise ValueError(f"timestamps must be dates and times, or seconds, not {timestamp!r}")
+    if isinstance(timestamp, datetime) and timestamp.tzinfo:
+        timestamp = timestamp.astimezone(UTC).replace(tzinfo=None)
+    return np.datetime64(timestamp if timestamp == timestamp else None, "us")  # pandas' NaT differs

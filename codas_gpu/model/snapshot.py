@@ -1,0 +1,31 @@
+"""Everything that a model is, in plain values: what files, pickles and Dask's tasks carry."""
+
+from typing import Any, NamedTuple
+
+from codas_gpu.core.parameters import Parameters, Rules
+from codas_gpu.core.scaling import Scaling
+from codas_gpu.core.state import State
+from codas_gpu.model.clock import Clock
+from codas_gpu.model.history import Records
+from codas_gpu.model.tuning.kept_rows import Kept
+from codas_gpu.model.tuning.schedule import Schedule
+
+
+class Tuning(NamedTuple):
+    """What a stream that is still tuning itself holds for that."""
+
+    given: Parameters  # the user's, with the values that `recluster` has pinned
+    schedule: Schedule
+    kept: Kept
+
+
+class Snapshot(NamedTuple):
+    parameters: Parameters
+    rules: Rules
+    scaling: Scaling
+    state: State
+    clock: Clock
+    history: Records
+    tuning: Tuning | None  # None if nothing is left to tune, and after `freeze`
+    feature_names: tuple[str, ...] | None = None
+    progress: dict[str, Any] | None = None  # the command line's record of what it has read

@@ -1,0 +1,120 @@
+"""The rows that a stream keeps for its reviews: a bounded, fair sample of what it remembers.
+
+Each sample draws a key in (0, 1] from the hash of its number, divided by its weight. The rows with
+the smallest keys are kept, so a young stream keeps them all. A halving doubles every key and drops
+the rows whose keys pass 1, so a row's chance of being kept halves just as the counts do. None of
+this depends on how the stream is cut into calls.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from codas_gpu.backends.contract import Samples
+from codas_gpu.backends.memory import to_host
+from codas_gpu.model.tuning.sampling import MOST_ROWS, hashes
+
+# With the spare room, the rows take at most 60 MB.
+_MOST_VALUES = 6_000_000
+_SPARE_ROOM = 1.25
+
+
+class Kept(NamedTuple):
+    """Kept rows, in stream order."""
+
+    rows: np.ndarray  # (n, d) float64, unscaled
+    positions: np.ndarray  # int64: each one's row in the stream
+    weights: np.ndarray  # int64
+    keys: np.ndarray  # float64
+
+    @classmethod
+    def none(cls, n_features: int) -> "Kept":
+        return cls(
+            np.empty((0, n_features)), np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
+        )
+
+    def chosen(self, which: np.ndarray | slice) -> "Kept":
+        return Kept(*(array[which] for array in self))
+
+
+def capacity(n_features: int) -> int:
+    """The most rows that a stream keeps."""
+    return min(MOST_ROWS, _MOST_VALUES // n_features)
+
+
+def keys_of(numbers: np.ndarray) -> np.ndarray:
+    """The keys of unweighted samples, given how many samples came before each."""
+    return ((hashes(numbers) >> np.uint64(11)).view(np.int64) + 1) * 2.0**-53
+
+
+class KeptRows:
+    """New rows are appended to a buffer, which is cut back to the smallest keys when it is full."""
+
+    _buffer: Kept
+    _size: int  # of the part of the buffer that is in use
+    _largest_key: float  # a new row with a larger key would be dropped
+
+    def __init__(self, kept: Kept, most: int) -> None:
+        self._most = most
+        self._hold(kept)
+
+    def kept(self) -> Kept:
+        """The present rows. Later calls leave these arrays as they are."""
+        return _smallest(self._buffer.chosen(slice(self._size)), self._most)
+
+    def offer(
+        self, samples: Samples, seen: int, positions: np.ndarray, weights: np.ndarray | None
+    ) -> None:
+        """Consider the unscaled samples that followed the first `seen`."""
+        if weights is None:
+            keys = keys_of(np.arange(seen, seen + len(samples)))
+        else:
+            keys = keys_of(seen + np.cumsum(weights) - weights) / weights
+        new = np.flatnonzero(keys <= self._largest_key)
+        if not len(new):
+            return
+        new = new[_with_smallest_keys(keys[new], self._most)]
+        weights = np.ones(len(new), np.int64) if weights is None else weights[new]
+        self._append(Kept(to_host(samples, new), positions[new], weights, keys[new]))
+
+    def halve(self, times: int) -> None:
+        kept = self.kept()
+        keys = np.ldexp(kept.keys, min(times, 128))
+        self._hold(kept._replace(keys=keys).chosen(keys <= 1))
+
+    def _append(self, new: Kept) -> None:
+        size = self._size + len(new.keys)
+        if size > _SPARE_ROOM * self._most:
+            both = zip(self._buffer.chosen(slice(self._size)), new, strict=True)
+            self._hold(_smallest(Kept(*map(np.concatenate, both)), self._most))
+            return
+        if size > len(self._buffer.keys):
+            room = min(2 * size, int(_SPARE_ROOM * self._most))
+            self._buffer = Kept(*(_enlarged(array, room) for array in self._buffer))
+        for array, values in zip(self._buffer, new, strict=True):
+            array[self._size : size] = values
+        self._size = size
+
+    def _hold(self, kept: Kept) -> None:
+        largest_key = float(kept.keys.max()) if len(kept.keys) >= self._most else 1.0
+        self._buffer, self._size, self._largest_key = kept, len(kept.keys), largest_key
+
+
+def _smallest(kept: Kept, most: int) -> Kept:
+    return kept.chosen(_with_smallest_keys(kept.keys, most))
+
+
+def _with_smallest_keys(keys: np.ndarray, most: int) -> np.ndarray | slice:
+    """The places of the `most` smallest keys, ascending. The earlier one wins a tie."""
+    if len(keys) <= most:
+        return slice(None)
+    largest = np.partition(keys, most - 1)[most - 1]
+    chosen = keys < largest
+    chosen[np.flatnonzero(keys == largest)[: most - np.count_nonzero(chosen)]] = True
+    return np.flatnonzero(chosen)
+
+
+def _enlarged(array: np.ndarray, length: int) -> np.ndarray:
+    larger = np.empty((length, *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    return larger
