@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-oldest lint
 
 demo: .venv/product
 	mkdir -p build
@@ -11,10 +11,20 @@ demo: .venv/product
 test: .venv/tools
 	$(BIN)/python -m pytest -n 2 --dist loadfile
 
+# The tests that need no development tool, on the lowest versions that pyproject.toml allows.
+test-oldest:
+	$(PYTHON) -m venv build/oldest
+	$(PYTHON) .ci/oldest_versions.py > build/oldest/versions.txt
+	build/oldest/bin/python -m pip install --quiet --constraint build/oldest/versions.txt \
+		--editable '.[dask,river]' pandas polars pytest pytest-xdist
+	PATH="$(CURDIR)/build/oldest/bin:$$PATH" python -m pytest -n 2 --dist loadfile \
+		--ignore tests/backends/cuda --ignore tests/test_packaging.py -k 'not emulated'
+
 lint: .venv/tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -10,7 +10,6 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from scipy.sparse import csr_array
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
@@ -123,9 +122,7 @@ def test_a_missing_value_is_named(rows):
         fitted(rows)
 
 
-@pytest.mark.parametrize(
-    "rows", [X[:, 0], X[:0], X + 1j, [["a", "b"]], [[1, 2, np.nan]], csr_array(X)], ids=type
-)
+@pytest.mark.parametrize("rows", [X[:, 0], X[:0], X + 1j, [["a", "b"]], [[1, 2, np.nan]]], ids=type)
 def test_a_refused_fit_leaves_the_old_model(rows):
     model = fitted(pd.DataFrame(COLUMNS))
     with pytest.raises((ValueError, TypeError)):

@@ -1,5 +1,6 @@
 """Where a stream stands, in rows and in time, and when its halvings fall due."""
 
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -42,9 +43,10 @@ def as_times(timestamps: Any) -> np.ndarray:
 
     A time without a zone is taken as UTC.
     """
-    values = np.asarray(timestamps)
+    given = values = np.asarray(timestamps)
     if values.dtype.kind not in "iufM":
-        values = np.array([_plain(each) for each in values.ravel().tolist()]).reshape(values.shape)
+        times = [_plain(each) for each in values.ravel().tolist()]
+        values = np.array(times, "datetime64[us]").reshape(values.shape)
     if values.dtype.kind == "M":
         times = values.astype("datetime64[us]").view(np.int64)
         bad = np.isnat(values) | (np.abs(times) > _LARGEST_SECONDS * 10**6)
@@ -56,18 +58,20 @@ def as_times(timestamps: Any) -> np.ndarray:
     if bad.any():
         row = int(np.argmax(bad))
         raise ValueError(
-            f"the timestamp of row {row} is {values.flat[row]}; timestamps must be dates "
+            f"the timestamp of row {row} is {given.flat[row]}; timestamps must be dates "
             f"and times, or seconds since 1970 within ±{_LARGEST_SECONDS:g}"
         )
     return times
 
 
-def _plain(timestamp: Any) -> np.datetime64:
-    """A Python date, time or ISO text as NumPy's time in UTC, and None as NaT."""
+def _plain(timestamp: Any) -> np.datetime64 | None:
+    """A date, a time or ISO text as NumPy's time in UTC. Anything else gives None."""
     if isinstance(timestamp, str):
-        timestamp = datetime.fromisoformat(timestamp)
-    if not isinstance(timestamp, date | np.datetime64 | None):
-        raise ValueError(f"timestamps must be dates and times, or seconds, not {timestamp!r}")
+        with suppress(ValueError):
+            timestamp = datetime.fromisoformat(timestamp)
+    # pandas' missing time is a datetime that differs from itself.
+    if not isinstance(timestamp, date | np.datetime64) or timestamp != timestamp:
+        return None
     if isinstance(timestamp, datetime) and timestamp.tzinfo:
         timestamp = timestamp.astimezone(UTC).replace(tzinfo=None)
-    return np.datetime64(timestamp if timestamp == timestamp else None, "us")  # pandas' NaT differs
+    return np.datetime64(timestamp, "us")

@@ -36,7 +36,8 @@ class Batch(NamedTuple):
 
     rows: Any  # 2-D and real: a NumPy array, a CuPy array or a SciPy CSR matrix
     weights: np.ndarray | None = None  # int64, 0 or more
-    times: np.ndarray | None = None  # int64 microseconds since 1970
+    # int64 microseconds since 1970. A batch without rows may have one, to let that time pass.
+    times: np.ndarray | None = None
 
     @property
     def n_rows(self) -> int:
@@ -70,7 +71,11 @@ def checked(X: Any, weights: Any = None, timestamps: Any = None) -> Batch:
     if weights is not None:
         batch = batch._replace(weights=_as_weights(_one_each(weights, batch, "sample_weight")))
     if timestamps is not None:
-        batch = batch._replace(times=_one_each(as_times(_host(timestamps)), batch, "timestamps"))
+        times = as_times(_host(timestamps))
+        only_time = not batch.n_rows and not times.ndim
+        batch = batch._replace(
+            times=times[None] if only_time else _one_each(times, batch, "timestamps")
+        )
     return batch
 
 

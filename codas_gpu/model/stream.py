@@ -40,7 +40,7 @@ class RunningStream:
     def learn(self, batch: Batch, labels: np.ndarray) -> None:
         """Learn a batch, and write the arrival labels of the rows that teach something."""
         first_row, times = self.clock.rows, None
-        if batch.times is not None and batch.n_rows:
+        if batch.times is not None and len(batch.times):
             times = self.clock.learning_times(batch.times)
             self.clock = self.clock.at(int(times[0]))
             self.catch_up()

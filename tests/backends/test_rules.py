@@ -100,5 +100,5 @@ def test_under_unit_scale_a_zero_row_is_noise_and_teaches_nothing(name):
 
 
 def test_standard_scale_is_frozen_after_the_first_call_and_takes_a_constant_column(name):
-    model = CODAS(0.1, scale="standard", backend=name).partial_fit([[1, 7], [5, 7]])
+    model = CODAS(0.1, 5, 1.5, scale="standard", backend=name).partial_fit([[1, 7], [5, 7]])
     assert model.partial_fit([[9, 8]]).micro_centers_.tolist() == [[-1, 0], [1, 0], [3, 1]]

@@ -28,7 +28,7 @@ def test_a_bad_value_is_named_and_nothing_is_learned(method, value, word):
 
 
 def test_a_value_that_scaling_takes_out_of_range_is_refused():
-    model = CODAS(1, scale="standard").partial_fit([[0], [1e-20]])
+    model = CODAS(1, 5, 1.5, scale="standard").partial_fit([[0], [1e-20]])
     with pytest.raises(ValueError, match=r"row 1, column 0 .* after scaling"):
         model.partial_fit([[0], [1e90]])
     assert model.n_samples_seen_ == 2

@@ -30,7 +30,7 @@ def test_two_clouds_that_circle_each_other_keep_their_ids(radius):
 
 def test_without_a_half_life_those_clouds_merge():
     X, _ = circling()
-    labels = CODAS(0.5).fit_predict(X)
+    labels = CODAS(0.5, 5, 1.5).fit_predict(X)
     assert np.mean(labels == np.median(labels)) > 0.95
 
 
@@ -50,9 +50,24 @@ def test_the_model_of_a_drifting_stream_does_not_grow():
     for start in range(0, 1_000_000, 100_000):
         X = rng.normal(size=(100_000, 2))
         X[:, 0] += np.arange(start, start + 100_000) / 1000
-        state = model.partial_fit(X)._model.state()
-        sizes.append(len(state.counts) + len(state.resolve(np.unique(state.ids))))
+        sizes.append(len(model.partial_fit(X).micro_counts_))
     assert max(sizes) < 1.3 * min(sizes)
+
+
+def test_the_file_of_a_steady_stream_stops_growing(tmp_path):
+    model, sizes = CODAS(0.3, 3, 1.8, half_life=200, compute_labels=False), []
+    for seed in range(3):
+        model.partial_fit(datasets.gaussian(150_000, seed=seed)[0]).save(tmp_path / "model")
+        sizes.append((tmp_path / "model").stat().st_size)
+    assert max(sizes) < 1.3 * min(sizes)
+
+
+@pytest.mark.parametrize("name", ["cpu", "reference"])
+def test_resolve_follows_a_merge_for_256_half_lives(name):
+    model = CODAS(1, 1, 1.5, half_life=10, backend=name)
+    assert model.partial_fit_predict([[0], [2.4], [1.2]]).tolist() == [0, 1, 0]
+    assert model.partial_fit(np.zeros((2556, 1))).resolve([0, 1]).tolist() == [0, 0]
+    assert model.partial_fit([[0]]).resolve([0, 1]).tolist() == [0, -1]
 
 
 @pytest.mark.parametrize("parameters", [{"radius": 0.6, "min_samples": 10}, {}])

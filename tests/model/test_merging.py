@@ -30,14 +30,14 @@ def test_joins_are_kept_where_the_centres_end_out_of_reach():
     model = learned([-5] * 2 + [-0.3] * 2 + [1.7] * 2)
     state = merged(model, learned([0, 0, 1.4, 1.4]), "cpu").state
     assert state.centres.ravel().tolist() == [-5, -0.3, 1.7]
-    assert state.ids.tolist() == state.resolve(np.arange(3)).tolist() == [0, 1, 1]
+    assert state.ids.tolist() == state.membership.resolve(np.arange(3)).tolist() == [0, 1, 1]
 
 
 def test_the_reach_is_the_models_to_the_bit():
     for radius, link in np.random.default_rng(0).uniform(1, 2, (40, 2)).tolist():
         for distance, clusters in (radius * link, 2), (np.nextafter(radius * link, 0), 1):
             halves = [learned([x, x], radius=radius, link=link) for x in (0, distance)]
-            assert len(merged(*halves, "cpu").state.cluster_ids()) == clusters
+            assert len(merged(*halves, "cpu").state.membership.cluster_ids()) == clusters
 
 
 def test_models_without_a_cluster_merge():

@@ -9,7 +9,9 @@ import pandas as pd
 import pytest
 
 from codas_gpu import CODAS, ModelFileError, datasets
+from codas_gpu.measures import measures
 from codas_gpu.model import model_file
+from tests.equivalence import assert_same_bits
 from tests.models import assert_same_model
 from tests.streams import STREAMS
 
@@ -23,8 +25,10 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 def saved(tmp_path):
     """A small file that has every member, and merges."""
     rows = pd.DataFrame(X[:150], columns=["x", "y"])
-    CODAS(0.4, 2, scale="standard").partial_fit(rows).save(tmp_path / "model")
-    assert len(model_file.load(tmp_path / "model").state.merges) > 1
+    CODAS(0.4, 2, scale="standard").partial_fit(rows, timestamps=range(150)).save(
+        tmp_path / "model"
+    )
+    assert len(model_file.load(tmp_path / "model").state.membership.merges) > 1
     return tmp_path / "model"
 
 
@@ -88,10 +92,17 @@ def test_a_file_of_version_1_opens_whole(tmp_path):
     assert model.predict(queries).tolist() == [2, 1, 0, -1]
     assert model.resolve(range(12)).tolist() == [0, 1, 2, 0, 4, 1, 0, 7, 2, 2, 0, 0]
 
-    snapshot = model_file.load(path)
-    progress = snapshot.progress
-    model_file.save(snapshot, tmp_path / "again", progress)
-    assert (tmp_path / "again").read_bytes() == path.read_bytes()
+    with np.load(path) as arrays:
+        assert_same_bits(model.micro_centers_, arrays["centres"])
+        assert_same_bits(model.micro_counts_, arrays["counts"])
+        assert model.snapshot().progress == json.loads(arrays["codas-gpu.json"])["progress"]
+
+    model.save(tmp_path / "again")
+    again, (rows, y) = CODAS.load(tmp_path / "again"), datasets.mixed(6000)
+    rows = pd.DataFrame(rows, columns=["x", "y"])
+    assert_same_bits(again.partial_fit_predict(rows), model.partial_fit_predict(rows))
+    assert model.snapshot().tuning.schedule.reviewed_row > 1500
+    assert measures(y, model.predict(rows))["ari"] > 0.8
 
 
 def test_equal_models_give_equal_bytes(tmp_path):
@@ -102,16 +113,14 @@ def test_equal_models_give_equal_bytes(tmp_path):
     assert len({(tmp_path / name).read_bytes() for name in "abc"}) == 1
 
 
-def test_names_and_progress_are_kept(saved):
+def test_names_and_progress_are_kept_through_python(saved):
     snapshot = model_file.load(saved)
-    progress = snapshot.progress
-    assert progress is None
-    assert CODAS.load(saved).feature_names_in_.tolist() == ["x", "y"]
+    assert (snapshot.feature_names, snapshot.progress) == (("x", "y"), None)
     names, progress = ('größe "€"\n', "\udcff"), {"inputs": [{"row": 2**40}], "pass": 2}
-    model_file.save(snapshot._replace(feature_names=names), saved, progress)
+    model_file.save(snapshot._replace(feature_names=names, progress=progress), saved)
+    CODAS.load(saved).recluster(link=1.8).save(saved)
     snapshot = model_file.load(saved)
-    read = snapshot.progress
-    assert (snapshot.feature_names, read) == (names, progress)
+    assert (snapshot.feature_names, snapshot.progress) == (names, progress)
 
 
 def test_numpy_alone_can_read_the_arrays(saved):
@@ -163,10 +172,22 @@ def rewrite(path, name, change):
             archive.writestr(member, content)
 
 
+def test_an_array_that_claims_an_impossible_size_is_damage(saved):
+    with zipfile.ZipFile(saved) as archive:
+        members = {member: archive.read(member) for member in archive.namelist()}
+    header = {"descr": "<f8", "fortran_order": False, "shape": (10**12, 2)}
+    np.lib.format.write_array_header_1_0(claim := io.BytesIO(), header)
+    with zipfile.ZipFile(saved, "w") as archive:
+        for member, content in (members | {"centres.npy": claim.getvalue()}).items():
+            archive.writestr(member, content)
+    with pytest.raises(ModelFileError, match="is a damaged model"):
+        CODAS.load(saved)
+
+
 def test_a_newer_file_asks_for_an_upgrade(saved):
     rewrite(saved, "version", lambda version: version + 1)
     rewrite(saved, "rules", lambda rules: "of some future kind")
-    with pytest.raises(ModelFileError, match=r"format version 2, .* upgrade codas-gpu"):
+    with pytest.raises(ModelFileError, match=r"format version 3, .* upgrade codas-gpu"):
         CODAS.load(saved)
 
 
@@ -177,14 +198,14 @@ def test_a_newer_file_asks_for_an_upgrade(saved):
         ("centres", lambda a: a * 1e101, "centres"),
         ("centres", lambda a: a.astype(np.float32), "centres"),
         ("centres", lambda a: a[:, 0], "centres"),
-        ("centres", lambda a: a.astype(object), "allow_pickle"),
+        ("centres", lambda a: a.astype(object), "centres"),
         ("counts", lambda a: a[1:], "lengths"),
         ("counts", lambda a: a - 1, "counts"),
         ("spreads", lambda a: -a, "spreads"),
         ("spreads", lambda a: a + 1, "spreads"),
         ("ids", lambda a: a + 1000, "ids"),
         ("ids", lambda a: a * 0 - 1, "ids"),
-        ("merges", lambda a: np.concatenate([a, a[:, ::-1]]), "merges"),
+        ("merges", lambda a: np.concatenate([a, a[:, [1, 0, 2]]]), "merges"),
         ("merges", lambda a: a.ravel(), "merges"),
         ("deviation", lambda a: a * 0, "scaling"),
         ("mean", lambda a: a[1:], "scaling"),
@@ -197,6 +218,10 @@ def test_a_newer_file_asks_for_an_upgrade(saved):
         ("rules", lambda rules: {}, "'radius' is missing"),
         ("parameters", lambda given: given | {"scale": "log"}, "scale"),
         ("feature_names", lambda names: names[1:], "feature names"),
+        ("clock", lambda clock: clock | {"latest": -1}, "clock"),
+        ("kept/rows", lambda a: a[:, :1], "kept rows"),
+        ("kept/keys", lambda a: a + 1, "kept rows"),
+        ("settled", lambda settled: 10**6, "counters"),
         ("progress", lambda progress: 7, "progress"),
     ],
 )
