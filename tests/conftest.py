@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pytest
 
-from codas_gpu.backends.cuda.pace import Tuning
+from codas_gpu.backends.cuda.batch_sizing import Limits
 from tests.emulator import SMALL
 from tests.gpus import EMULATED, ON_CARD
 
@@ -25,12 +25,12 @@ class Backend(NamedTuple):
         return ["grid" if n_features <= 3 else "screen"]
 
 
-def _on(gpu, tuning, rows, examples):
-    sequential = tuning.first_walk == ALWAYS
+def _on(gpu, limits, rows, examples):
+    sequential = limits.first_walk == ALWAYS
     commits = ("sequential",) if sequential else ("sequential", "chains")
     name = f"{gpu.id}-sequential" if sequential else gpu.id
     context = gpu.values[0]
-    setting = Backend("cuda", rows, examples, commits), lambda: context(tuning)
+    setting = Backend("cuda", rows, examples, commits), lambda: context(limits)
     return pytest.param(setting, id=name, marks=gpu.marks)
 
 
@@ -39,8 +39,8 @@ def _on(gpu, tuning, rows, examples):
         pytest.param((Backend("cpu", rows=1500, examples=150), None), id="cpu"),
         _on(EMULATED, SMALL, rows=300, examples=30),
         _on(EMULATED, SMALL._replace(first_walk=ALWAYS), rows=100, examples=8),
-        _on(ON_CARD, Tuning(first_walk=16), rows=4000, examples=150),
-        _on(ON_CARD, Tuning(first_walk=ALWAYS), rows=1000, examples=30),
+        _on(ON_CARD, Limits(first_walk=16), rows=4000, examples=150),
+        _on(ON_CARD, Limits(first_walk=ALWAYS), rows=1000, examples=30),
     ]
 )
 def backend(request):

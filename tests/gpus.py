@@ -1,15 +1,15 @@
-"""The two places where CUDA tests run. Each is a context that takes a `Tuning` and gives CuPy."""
+"""The two places where CUDA tests run. Each is a context that takes a `Limits` and gives CuPy."""
 
 from contextlib import contextmanager
 
 import pytest
 
-from codas_gpu.backends.cuda import NoDeviceError, pace
+from codas_gpu.backends.cuda import NoDeviceError, batch_sizing
 from tests.emulator import emulated
 
 
 @contextmanager
-def on_card(tuning=pace.TUNING):
+def on_card(limits=batch_sizing.LIMITS):
     """Skips only where there is no device. One that does not work must fail the tests."""
     try:
         from codas_gpu.backends.cuda import device
@@ -18,7 +18,7 @@ def on_card(tuning=pace.TUNING):
     except NoDeviceError as error:
         pytest.skip(str(error))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pace, "TUNING", tuning)
+        patch.setattr(batch_sizing, "LIMITS", limits)
         yield device.cupy
 
 

@@ -17,5 +17,5 @@ def open_learner(name: str, state: State, rules: Rules, samples: Samples | None 
     if name == "cuda" or (name == "auto" and on_device(samples)):
         from codas_gpu.backends.cuda import open_backend
 
-        return Engine(lambda: open_backend(samples if on_device(samples) else None), state, rules)
+        return Engine(open_backend(samples if on_device(samples) else None).another, state, rules)
     return Engine(CpuBackend, state, rules)

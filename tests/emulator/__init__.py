@@ -8,16 +8,15 @@ import os
 import shutil
 import sys
 from contextlib import contextmanager
-from functools import cache
 from importlib.util import find_spec
 
 import pytest
 
-from codas_gpu.backends.cuda.pace import Tuning
+from codas_gpu.backends.cuda.batch_sizing import Limits
 from tests.emulator import cupy, machine
 
 # Batches so small that a short stream meets every edge that a long one meets on a card.
-SMALL = Tuning(
+SMALL = Limits(
     first_walk=12,
     longest_walk=64,
     least_rows=40,
@@ -25,10 +24,13 @@ SMALL = Tuning(
     least_room=6,
     most_room=48,
     most_rounds=6,
+    long_fold=10,
     paying_rows=3,
     joins_per_row=0,
     page_bytes=2**15,
 )
+
+_devices = {}  # apart from any real ones
 
 
 def require(condition, reason):
@@ -38,24 +40,17 @@ def require(condition, reason):
 
 
 @contextmanager
-def emulated(tuning=SMALL):
+def emulated(limits=SMALL):
     """A context in which `backend="cuda"` runs in the emulator. It gives the stand-in for CuPy."""
     require(sys.platform == "linux" and shutil.which("g++"), "the emulator needs Linux and g++")
     require(find_spec("cupy"), "the CUDA backend needs CuPy to import")
-    from codas_gpu.backends.cuda import arrays, device, pace
+    from codas_gpu.backends.cuda import arrays, batch_sizing, device
 
     with pytest.MonkeyPatch.context() as patch:
         for module in (arrays, device):
             patch.setattr(module, "cupy", cupy)
-            patch.setattr(module, "device_numbered", _device_numbered)
+        patch.setattr(device, "_devices", _devices)
         patch.setitem(sys.modules, "cupy", cupy)
-        patch.setattr(pace, "TUNING", tuning)
+        patch.setattr(batch_sizing, "LIMITS", limits)
         machine.counts.clear()  # they seed the order of the threads
         yield cupy
-
-
-@cache
-def _device_numbered(number):
-    from codas_gpu.backends.cuda.device import Device
-
-    return Device(number)

@@ -13,7 +13,7 @@ CUDA_R_32F, CUDA_R_16F = 0, 2
 
 
 def get_cublas_handle():
-    return 1000 + machine.Device.current
+    return 1000 + machine.current_device()
 
 
 def _matrix(pointer, dtype, rows, columns, lead):
@@ -50,6 +50,7 @@ def gemmEx(
     a, a_written = _matrix(A, np.float16, k, m, lda)
     b, b_written = _matrix(B, np.float16, k, n, ldb)
     c, c_written = _matrix(C, np.float32, m, n, ldc)
+    machine.request("product")
     machine.counts["product"] += 1
 
     def work():

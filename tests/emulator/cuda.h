@@ -45,6 +45,19 @@ UNCHECKED inline unsigned __ballot_sync(unsigned mask, int vote, AT_LINE) {
     return result;
 }
 
+UNCHECKED inline unsigned __match_any_sync(unsigned mask, int value, AT_LINE) {
+    const uint64_t* values = meet_warp(mask, unsigned(value), line, false);
+    unsigned result = 0;
+    for (int lane = 0; lane < 32; lane++) result |= unsigned(values[lane] == unsigned(value)) << lane;
+    return result;
+}
+
+// A load past the first-level cache. It may meet other threads' atomics, but not their plain writes.
+UNCHECKED inline int __ldcg(const int* at) {
+    check_access((void*)at, sizeof(int), ATOMIC, __builtin_return_address(0));
+    return *at;
+}
+
 template <class T>
 UNCHECKED T exchange_atomically(T* at, T (*next)(T, T, T), T a, T b = 0) {
     check_access(at, sizeof(T), ATOMIC, __builtin_return_address(0));

@@ -27,22 +27,23 @@ __all__ = [
     "empty",
     "from_dlpack",
     "get_default_memory_pool",
+    "get_default_pinned_memory_pool",
     "matmul",
     "ndarray",
     "take",
 ]
 
 
-class CUDARuntimeError(RuntimeError):
-    def __init__(self, status):
-        super().__init__(f"cudaError {status}")
-        self.status = status
-
-
 def get_default_memory_pool():
     return SimpleNamespace(
-        free_bytes=lambda: 0, total_bytes=lambda: machine.settings.memory - machine.free_bytes()
+        free_all_blocks=machine.free_all_blocks,
+        free_bytes=machine.cached_bytes,
+        total_bytes=machine.held_bytes,
     )
+
+
+def get_default_pinned_memory_pool():
+    return SimpleNamespace(free_all_blocks=lambda: machine.request("free"))
 
 
 cuda = SimpleNamespace(
@@ -57,9 +58,9 @@ cuda = SimpleNamespace(
     runtime=SimpleNamespace(
         CUDA_R_16F=cublas.CUDA_R_16F,
         CUDA_R_32F=cublas.CUDA_R_32F,
-        CUDARuntimeError=CUDARuntimeError,
+        CUDARuntimeError=machine.CUDARuntimeError,
         driverGetVersion=lambda: 13000,
-        getDevice=lambda: machine.Device.current,
+        getDevice=machine.get_device,
         getDeviceCount=lambda: 2,
         getDeviceProperties=lambda device: {
             "name": b"an emulator, so these are not timings",

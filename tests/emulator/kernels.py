@@ -87,6 +87,7 @@ class RawKernel:
         # As in CUDA, the arguments are copied now.
         values = [np.array(each.data.ptr if isinstance(each, ndarray) else each) for each in args]
         allocations, flush = machine.live_allocations(), machine.settings.flush_subnormals
+        machine.request("launch")
         machine.counts[self._name] += 1
         seed = machine.counts[self._name]
         machine.get_current_stream().add(
@@ -119,5 +120,6 @@ def _code(argument):
     if isinstance(argument, ndarray) and argument.flags.c_contiguous:
         return "*" + argument.dtype.str[1:]
     if isinstance(argument, np.generic | np.ndarray) and argument.size == 1:
+        assert not argument.dtype.names, "CuPy is slow to read a struct that has fields"
         return argument.dtype.str[1:]
     return type(argument).__name__

@@ -6,14 +6,10 @@ from types import SimpleNamespace
 import numpy as np
 
 from tests.emulator import machine
-from tests.emulator.machine import Device, counts, get_current_stream
+from tests.emulator.machine import Device, counts, current_device, get_current_stream, request
 
 _HISTORY_BYTES = 48  # of checker.cpp
 _pinned = weakref.WeakSet()
-
-
-class OutOfMemoryError(MemoryError):
-    pass
 
 
 class Owner:
@@ -22,10 +18,7 @@ class Owner:
 
 class Allocation:
     def __init__(self, size, dtype, owner):
-        if size * dtype.itemsize > machine.free_bytes():
-            raise OutOfMemoryError(f"Out of memory allocating {size * dtype.itemsize:,} bytes")
-        counts["allocation"] += 1
-        self.device, self.owner = Device.current, weakref.ref(owner)
+        self.device, self.owner = current_device(), weakref.ref(owner)
         self.values = np.full(size * dtype.itemsize, 0xFF, np.uint8).view(dtype)  # NaN, or -1
         self.written = np.zeros(size, bool)
         self._histories = np.zeros(size * _HISTORY_BYTES, np.uint8)
@@ -34,15 +27,23 @@ class Allocation:
             *(self.start, self.values.nbytes, dtype.itemsize),
             *(self.written.ctypes.data, self._histories.ctypes.data),
         )
+        self.size = self.values.nbytes  # or more, if it is given a larger block from the pool
         if size:
-            machine.allocations.add(self)
+            machine.register(self, owner)
 
 
 class PinnedMemory(bytearray):
     __hash__ = object.__hash__
 
 
+def pinned_bytes():
+    return sum(map(len, _pinned))
+
+
 def alloc_pinned_memory(size):
+    request("pinned allocation")
+    if pinned_bytes() + size > machine.settings.pinned_memory:
+        raise machine.CUDARuntimeError(2)  # which is no MemoryError
     counts["allocation"] += 1
     memory = PinnedMemory(size)
     _pinned.add(memory)
@@ -58,6 +59,7 @@ class ndarray:
         self.values, self.written = values, written
         self._allocation, self._owner = allocation, owner
         self.shape, self.dtype, self.size = values.shape, values.dtype, values.size
+        self.nbytes = values.nbytes
         self.ndim, self.flags, self.device = values.ndim, values.flags, Device(allocation.device)
 
     @property
@@ -82,6 +84,9 @@ class ndarray:
     def __array__(self, *args, **kwargs):
         raise TypeError("Implicit conversion to a NumPy array is not allowed")
 
+    def __reduce__(self):
+        raise TypeError("a pickled CuPy array cannot be loaded without a GPU")
+
     def __bool__(self):
         raise TypeError("a hidden synchronisation")
 
@@ -90,7 +95,7 @@ class ndarray:
 
     def read(self):
         """For queued work: a function that gives the values as they are when it is called."""
-        assert self.device.id == Device.current, "the array is on another device"
+        assert self.device.id == current_device(), "the array is on another device"
         values, written = self.values, self.written
 
         def now():
@@ -100,7 +105,7 @@ class ndarray:
         return now
 
     def store(self, make, stream=None):
-        assert self.device.id == Device.current, "the array is on another device"
+        assert self.device.id == current_device(), "the array is on another device"
         values, written = self.values, self.written
 
         def work():
@@ -109,12 +114,14 @@ class ndarray:
         (stream or get_current_stream()).add(work)
 
     def fill(self, value):
+        request("fill")
         counts["fill"] += 1
         self.store(lambda: value)
 
     def set(self, arr, stream=None):
         assert isinstance(arr, np.ndarray) and self.flags.c_contiguous
         assert (arr.dtype, arr.shape) == (self.dtype, self.shape)
+        request("copy")
         counts["bytes to device"] += arr.nbytes
         source = arr if _is_pinned(arr) else arr.copy()  # only pinned memory is read late
         self.store(lambda: source, stream)
@@ -123,6 +130,7 @@ class ndarray:
         stream, values = stream or get_current_stream(), self.read()
         out = np.empty(self.shape, self.dtype, order) if out is None else out
         assert (out.dtype, out.shape) == (self.dtype, self.shape)
+        request("copy")
         counts["bytes to host"] += out.nbytes
         stream.add(lambda: np.copyto(out, values()))
         if blocking or not _is_pinned(out):
@@ -147,12 +155,14 @@ def ascontiguousarray(a, dtype=None):
     if a.flags.c_contiguous and a.dtype == dtype:
         return a
     array = empty(a.shape, dtype)
+    request("launch")
     array.store(a.read())
     return array
 
 
 def copyto(dst, src, casting="same_kind", where=None):
     assert (dst.dtype, dst.shape) == (src.dtype, src.shape)
+    request("copy")
     dst.store(src.read())
 
 
@@ -160,6 +170,7 @@ def take(a, indices, axis=None, out=None):
     assert axis == 0 and out is None
     values, chosen = a.read(), indices.read()
     array = empty((len(indices), *a.shape[1:]), a.dtype)
+    request("launch")
     array.store(lambda: values()[chosen()])
     return array
 
@@ -180,5 +191,5 @@ def argmin(a, axis=None, dtype=None, out=None, keepdims=False):
 
 def from_dlpack(array, *, device=None, copy=None):
     """An emulated exporter's capsule is the array itself."""
-    assert array.__dlpack_device__() == (2, Device.current)
+    assert array.__dlpack_device__() == (2, current_device())
     return array.__dlpack__(stream=get_current_stream())

@@ -9,7 +9,7 @@ import pytest
 
 from codas_gpu import CODAS
 from codas_gpu.backends.cuda import NoDeviceError, open_backend
-from codas_gpu.backends.cuda.pace import Tuning
+from codas_gpu.backends.cuda.batch_sizing import Limits
 from codas_gpu.engine import choice
 from codas_gpu.errors import BackendError
 from tests.emulator import emulated, machine
@@ -32,7 +32,7 @@ def large_at_50_rows(monkeypatch):
 @pytest.fixture
 def unchecked(monkeypatch):
     """The emulator, with a device that has yet to be checked."""
-    with emulated(Tuning()) as cupy:
+    with emulated(Limits()) as cupy:
         from codas_gpu.backends.cuda import self_check
 
         monkeypatch.setattr(self_check, "_fault", cache(self_check._fault.__wrapped__))

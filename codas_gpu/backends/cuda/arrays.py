@@ -1,4 +1,4 @@
-"""The device's side of the door: taking, checking and scaling arrays that are in device memory.
+"""Taking, checking and scaling the caller's arrays, where those are in device memory.
 
 All of it runs on the array's device, and on the caller's stream.
 """
@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from codas_gpu.backends.cuda.device import LANES, Array, Device, cupy, device_numbered
+from codas_gpu.backends.cuda.device import LANES, Device, cupy, device_numbered
+from codas_gpu.backends.cuda.structs import Array
 from codas_gpu.core.parameters import LARGEST_VALUE
 
 _VALUES_PER_THREAD = 16
@@ -66,7 +67,7 @@ def scaled(samples: Array, mean: np.ndarray | None, deviation: np.ndarray | None
         if samples.dtype == np.float32:
             widen(device, samples, out)
             samples = out
-        threads, shape = len(samples) * LANES, map(np.int32, samples.shape)
+        threads, shape = len(samples) * LANES, samples.shape
         if mean is None or deviation is None:
             device.launch("scale_unit", threads, samples, *shape, out)
         else:

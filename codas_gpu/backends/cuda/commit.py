@@ -1,17 +1,21 @@
-"""Steps 1 to 3 for one batch, by either commit. The model changes only in `keep`."""
+"""Steps 1 to 3 for one batch, by either commit. The model changes only in `Batch.apply`."""
 
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from codas_gpu.backends.contract import Commit
-from codas_gpu.backends.cuda.device import LANES, Array, Device
-from codas_gpu.backends.cuda.pace import Pace, Tuning
-from codas_gpu.backends.cuda.screen import Screen
-from codas_gpu.backends.cuda.structs import Struct
+from codas_gpu.backends.cuda import batch_sizing, screen
+from codas_gpu.backends.cuda.batch_sizing import BatchSizer
+from codas_gpu.backends.cuda.device import BLOCK, LANES
+from codas_gpu.backends.cuda.micro_clusters import MicroClusters
+from codas_gpu.backends.cuda.structs import Array
+from codas_gpu.backends.cuda.workspace import Need, Workspace
 
-_WALKERS = 16  # MOST_WALKERS of sequential.cu
+_WALKING_WARPS = 16  # of sequential.cu
+_FOLD_WIDTHS = (64, 128, 384, 1024)  # the features that each kernel of fold.cu holds in registers
+_BOOKKEEPING_BYTES = 160  # more than a row's entries in all the one-dimensional arrays
 
 
 class Status(NamedTuple):
@@ -22,151 +26,155 @@ class Status(NamedTuple):
     founders: int
     chains: int
     placed: int
+    longest_fold: int
     largest_drift: int
 
 
-class Committer:
-    def __init__(self, device: Device, screen: Screen, tuning: Tuning, work: Counter[str]) -> None:
-        self._device, self._screen, self._tuning, self._work = device, screen, tuning, work
-        self._model, self._batch = screen.model, screen.batch
-        self._log, self._chains = Struct(device, "Log"), Struct(device, "Chains")
-        self._joins = Struct(device, "Joins")
-        self._inboxes: dict[str, np.ndarray] = {}  # pinned
-        self._rows = self._room = self._join_capacity = 0
-        self.pace = Pace(tuning)
+def row_bytes(model: MicroClusters, room: int) -> int:
+    """The memory that a batch needs for each row, with a float64 copy and a logged centre."""
+    screened = screen.row_bytes(model.features, model.size + room)
+    return screened + 2 * 8 * model.features + _BOOKKEEPING_BYTES
 
-    def release(self) -> None:
-        for struct in (self._log, self._chains, self._joins):
-            struct.release()
 
-    def decide(self, samples: Array, weights: np.ndarray | None, room: int) -> Commit:
-        """What becomes of some leading samples: of none only if the first founds, with no room."""
-        self._reserve(len(samples), room)
-        self._batch.set(weights=None if weights is None else self._device.upload(weights))
-        self._screen.show(samples, room)
-        self._work["screen"] += 1
-        done, status = self._walk() if self.pace.walks else self._settle_chains()
-        if not done:
-            return Commit(
-                np.empty(0, np.int32), np.empty(0, bool), np.empty((0, 3), np.int64), np.empty(0)
-            )
-        return self._find_joins(done, status)
+class Batch:
+    """Samples on the device, which may found up to `room` micro-clusters."""
 
-    def keep(self, commit: Commit) -> None:
-        """Change the model as was just decided. This needs no memory, and waits for nothing."""
-        model, done = self._model, len(commit.micro)
-        self._launch("keep", done * LANES, model, self._batch, self._log, self._chains, done)
-        model.set(size=max(model.size, int(commit.micro.max()) + 1))
-        if len(commit.joins):
-            self._launch("unite", len(commit.joins), model, self._joins)
-            self._launch("find_roots", model.size, model)
-
-    def _reserve(self, rows: int, room: int) -> None:
-        model, batch, chains, joins = self._model, self._batch, self._chains, self._joins
-        self._rows, self._room, columns = rows, room, model.size + room
+    def __init__(
+        self,
+        workspace: Workspace,
+        model: MicroClusters,
+        samples: Array,
+        weights: np.ndarray | None,
+        room: int,
+        work: Counter[str],
+    ) -> None:
+        self._workspace, self._model, self._work = workspace, model, work
+        self._rows, self._room = len(samples), room
+        rows, columns = len(samples), model.size + room
+        batch, log, chains, joins = (
+            workspace.batch,
+            workspace.log,
+            workspace.chains,
+            workspace.joins,
+        )
+        self._screen = screen.Screen(workspace, model.features, model.radius, rows, columns)
+        self._join_capacity = columns + batch_sizing.LIMITS.joins_per_row * rows
         model.make_room(room)
-        batch.reserve(len(Status._fields), "status")
-        batch.reserve(rows, "guesses", "micro", "founded", "distances", "founders")
-        self._log.reserve(rows * model.features, "centres")
-        self._log.reserve(rows, "counts", "spreads", "core", "joining", "drifts")
-        chains.reserve(columns, "lengths", "starts", "numbers", "latest", "drifts")
-        chains.reserve(rows, "owners", "places", "unordered", "rows")
-        self._join_capacity = columns + self._tuning.joins_per_row * rows
+        workspace.reserve(
+            *self._screen.needs,
+            Need(workspace.widened, samples.size * (samples.dtype == np.float32), "values"),
+            Need(batch, len(Status._fields), "status"),
+            Need(batch, rows, "weights guesses micro founded founders"),
+            Need(log, rows, "names distances counts spreads core joining centre_rows drifts"),
+            Need(log, rows * model.features, "centres"),
+            Need(chains, model.size + rows, "lengths pieces drifts first_changes"),
+            Need(chains, columns, "starts numbers latest"),
+            Need(chains, rows, "owners masks places leaders rows"),
+            Need(joins, columns, "sides"),
+            Need(joins, rows, "watched"),
+            Need(joins, 3 * self._join_capacity, "triples"),
+            Need(joins, 1, "count"),
+        )
         joins.set(capacity=self._join_capacity)
-        joins.reserve(columns, "sides")
-        joins.reserve(rows, "watched")
-        joins.reserve(3 * self._join_capacity, "triples")
-        joins.reserve(1, "count")
+        batch.set(room=room, round=0, weighted=weights is not None)
+        if weights is not None:
+            batch.write("weights", weights[:rows])
+        self._screen.show_batch(model, samples)
+        work["screen"] += 1
 
-    def _walk(self) -> tuple[int, Status]:
-        """The sequential commit. Joins and `keep` then find its rows in chains, like any others."""
-        model, batch, chains, screen = self._model, self._batch, self._chains, self._screen
-        self._work["sequential"] += 1
-        self._clear("drifts")
-        threads = _WALKERS * LANES
-        self._launch("walk", threads, model, batch, self._log, chains, screen, block=threads)
+    def decide(self, sizer: BatchSizer) -> Commit | None:
+        """What becomes of some leading samples, in the workspace's buffers.
+
+        None means that the first sample needs a new micro-cluster, and the batch has no room.
+        """
+        done, status = self._walk(sizer) if sizer.walks else self._commit_by_chains(sizer)
+        return self._find_joins(done, status) if done else None
+
+    def apply(self, commit: Commit) -> None:
+        """Change the model as was just decided, by one launch that needs no memory."""
+        space, model, done = self._workspace, self._model, len(commit.micro)
+        size = max(model.size, int(commit.micro.max()) + 1)
+        threads = max(done * LANES, len(commit.joins))
+        self._launch("apply_batch", threads, space.log, space.chains, space.joins, done)
+        model.resize(size)
+
+    def _walk(self, sizer: BatchSizer) -> tuple[int, Status]:
+        """The sequential commit. Its rows are then put in chains, as the later stages expect."""
+        space, threads = self._workspace, _WALKING_WARPS * LANES
+        self._launch("walk", threads, space.log, space.chains, space.screen, block=threads)
         done = self._rows = self._status().first_surplus
-        self.pace.after_walk(done)
-        batch.set(rows=done)
+        self._work.update({"sequential": 1, "serial steps": done})
+        sizer.after_walk(done)
+        space.batch.set(rows=done)
         self._group()
+        self._launch("measure_drifts", done * LANES, space.log, space.chains)
         return done, self._status()
 
-    def _settle_chains(self) -> tuple[int, Status]:
-        """Commit by chains. Returns how many rows are final."""
-        model, batch, chains, screen = self._model, self._batch, self._chains, self._screen
-        rows, rounds = self._rows, 0
+    def _commit_by_chains(self, sizer: BatchSizer) -> tuple[int, Status]:
+        """Returns how many rows are final, and the last round's status."""
+        space, model, rows = self._workspace, self._model, self._rows
+        log, chains, columns = space.log, space.chains, model.size + self._room
+        fold = next((f"fold_{most}" for most in _FOLD_WIDTHS if model.features <= most), "fold_any")
         self._work["chains"] += 1
-        screen.launch("guess", rows * LANES)
-        while True:
-            rounds += 1
-            self._clear("drifts")
+        self._launch("guess", rows * LANES, space.screen)
+        offered, done = rows, 0
+        for rounds in range(1, batch_sizing.LIMITS.most_rounds + 1):
+            self._rows = rows
+            space.batch.set(rows=rows, round=rounds - 1)
             self._group()
-            most_chains = min(rows, model.size + self._room)
-            self._launch("fold", most_chains * LANES, model, batch, self._log, chains)
-            screen.multiply(rows, model.size, model.size + self._room)
-            self._launch("verify", rows * LANES, model, batch, self._log, chains, screen)
+            self._launch(fold, min(rows, columns) * LANES, log, chains)
+            self._launch("measure_drifts", rows * LANES, log, chains)
+            self._screen.multiply(rows, model.size, columns)
+            self._launch("verify", (rows - done) * LANES, log, chains, space.screen, done)
             status = self._status()
-            settled = status.first_change > min(status.first_surplus, rows - 1)
-            if settled or rounds == self._tuning.most_rounds:
+            self._work.update({"rounds": 1, "serial steps": status.longest_fold})
+            done = min(status.first_change, status.first_surplus)
+            if status.first_change > min(status.first_surplus, rows - 1):
                 break
-        self._work["rounds"] += rounds
-        done = min(status.first_change, status.first_surplus)
-        self.pace.after_chains(rows, done, rounds, status.founders)
+            rows = sizer.rows_for_next_round(rows, done, status.longest_fold)
+        sizer.after_chains(offered, done, rounds, status.founders)
         return done, status
 
     def _group(self) -> None:
         """Put the rows in chains by their guesses, and sketch the founders."""
-        model, batch, chains, rows = self._model, self._batch, self._chains, self._rows
-        self._clear("lengths")
+        space, rows = self._workspace, self._rows
+        self._launch("clear_chains", self._model.size + rows, space.chains)
         threads = min(rows // LANES + 1, LANES) * LANES
-        self._launch("number_founders", threads, model, batch, block=threads)
-        self._launch("count_members", rows, model, batch, chains)
-        for name in ("place_chains", "gather_members", "order_members"):
-            self._launch(name, rows, batch, chains)
-        self._screen.launch("sketch_founders", self._room * LANES)
+        self._launch("number_founders", threads, block=threads)
+        self._launch("sketch_founders", self._room * LANES, space.screen)
+        self._launch("count_members", rows, space.log, space.chains)
+        for name in ("place_chains", "gather_pieces", "order_members"):
+            space.device.launch(name, rows, space.batch, space.chains)
 
     def _find_joins(self, done: int, status: Status) -> Commit:
         """Step 3 for the first `done` rows, or for fewer if their joins are too many to hold."""
-        model, batch, chains, screen = self._model, self._batch, self._chains, self._screen
-        log, joins, columns = self._log, self._joins, model.size + status.founders
-        self._launch("name_sides", columns, model, batch, log, chains, joins)
-        self._launch("sketch_chains", status.chains * LANES, model, batch, chains, screen)
-        screen.multiply(status.chains, 0, columns)
-        self._launch("watch", status.chains * LANES, model, batch, chains, screen, joins)
-        micro, core = self._fetch(batch, "micro", done), self._fetch(log, "core", done)
+        space, columns = self._workspace, self._model.size + status.founders
+        log, chains, joins = space.log, space.chains, space.joins
+        self._launch("name_sides", columns, log, chains, joins)
+        self._launch("sketch_chains", status.chains * LANES, chains, space.screen)
+        self._screen.multiply(status.chains, 0, columns)
+        self._launch("watch", status.chains * LANES, chains, space.screen, joins)
+        micro, core = space.fetch(space.batch, "micro", done), space.fetch(log, "core", done)
+        distances = space.fetch(log, "distances", done)
         while True:
             joins["count"].fill(0)
-            self._launch("join", done * LANES, model, batch, log, chains, screen, joins, done)
-            count = self._fetch(joins, "count", 1)
-            self._device.stream.synchronize()
+            self._launch("join", done * LANES, log, chains, space.screen, joins, done)
+            count = space.fetch(joins, "count", 1)
+            space.device.stream.synchronize()
             if count[0] <= self._join_capacity:
-                return Commit(
-                    micro[:done], core[:done], self._triples(int(count[0])), np.zeros(done)
-                )
+                break
             self._work["too many joins"] += 1
-            done //= 2  # one sample's always fit
-
-    def _triples(self, count: int) -> np.ndarray:
-        if not count:
-            return np.empty((0, 3), np.int64)
-        triples = self._joins["triples"][: 3 * count].get().reshape(count, 3)
-        return triples[np.lexsort((triples[:, 2], triples[:, 0]))].astype(np.int64)
+            done //= 2  # the joins of a single sample always fit
+        triples = joins.read("triples", 3 * int(count[0])).reshape(-1, 3).astype(np.int64)
+        triples = triples[np.lexsort((triples[:, 2], triples[:, 0]))]
+        return Commit(micro[:done], core[:done], triples, distances[:done])
 
     def _status(self) -> Status:
-        values = self._fetch(self._batch, "status", len(Status._fields))
-        self._device.stream.synchronize()
+        values = self._workspace.fetch(self._workspace.batch, "status", len(Status._fields))
+        self._workspace.device.stream.synchronize()
         return Status(*values.tolist())
 
-    def _fetch(self, struct: Struct, name: str, size: int) -> np.ndarray:
-        """Start to copy the head of an array to the host. It is there once the stream is."""
-        array = struct[name]
-        if len(self._inboxes.get(name, ())) < size:
-            self._inboxes[name] = self._device.pinned(len(array), array.dtype)
-        return array[:size].get(out=self._inboxes[name][:size], blocking=False)
-
-    def _clear(self, name: str) -> None:
-        self._chains[name].fill(0)
-
-    def _launch(self, name: str, threads: int, *arguments: Struct | int, **shape: Any) -> None:
-        values = (each.value if isinstance(each, Struct) else np.int32(each) for each in arguments)
-        self._device.launch(name, threads, *values, **shape)
+    def _launch(self, name: str, threads: int, *arguments: object, block: int = BLOCK) -> None:
+        """Run a kernel whose first two parameters are the model and the batch."""
+        space = self._workspace
+        space.device.launch(name, threads, self._model, space.batch, *arguments, block=block)

@@ -1,11 +1,12 @@
-"""Puts a batch on the screen: sketches its samples and the centres, and multiplies them."""
+"""The screen: sketches of rows and of columns, whose products bound their distances from below."""
 
 import numpy as np
 
 from codas_gpu.backends.cuda import arrays
-from codas_gpu.backends.cuda.device import LANES, Array, Device
+from codas_gpu.backends.cuda.device import LANES
 from codas_gpu.backends.cuda.micro_clusters import MicroClusters
-from codas_gpu.backends.cuda.structs import Struct
+from codas_gpu.backends.cuda.structs import Array, Struct
+from codas_gpu.backends.cuda.workspace import Need, Workspace
 
 # β of screen.cu: float16's rounding, and more than is lost with its subnormals.
 SKETCH_ERROR = 2.0**-11 + 2.0**-15
@@ -13,6 +14,7 @@ SKETCH_ERROR = 2.0**-11 + 2.0**-15
 # Tensor cores take 16 features at a time, and cuBLAS wants rows that start on 16 bytes.
 _FEATURE_STEP = 16
 _COLUMN_STEP = 8
+_SKETCH_EXTRA_BYTES = 16  # a row's scale, norm, lowest column and runner-up
 
 
 def product_error(width: int) -> float:
@@ -25,67 +27,88 @@ def product_error(width: int) -> float:
     return (width + 8) * 2.0**-22
 
 
-class Screen(Struct):
-    """The `Screen` of layout.cu, and the `Batch` that is on it."""
+def row_bytes(features: int, columns: int) -> int:
+    """The memory that the screen needs for each row: its products, and its sketch."""
+    products = 4 * _round_up(columns, _COLUMN_STEP)
+    return products + 2 * _round_up(features, _FEATURE_STEP) + _SKETCH_EXTRA_BYTES
 
-    def __init__(self, device: Device, model: MicroClusters) -> None:
-        super().__init__(device, "Screen")
-        self.batch = Struct(device, "Batch")
-        self.model = model
-        self._widened = Struct(device, "Batch")  # owns the float64 copy of float32 samples
-        self._width = self._stride = 0
 
-    def release(self) -> None:
-        super().release()
-        self.batch.release()
-        self._widened.release()
+class Points(Struct):
+    """The leading `count` rows of the float64 `values`, or of those that `chosen` lists."""
 
-    def show(self, samples: Array, room: int = 0) -> None:
-        """Screen the samples against the model, with `room` columns left for founders."""
-        rows, size = len(samples), self.model.size
-        self._lay_out(rows, size + room)
-        if samples.dtype == np.float32:
-            self._widened.reserve(samples.size, "samples")
-            arrays.widen(self._device, samples, self._widened["samples"])
-            samples = self._widened["samples"]
-        self.batch.set(samples=samples, rows=rows, room=room)
-        self.launch("choose_origin", self.model.features)
-        self.launch("sketch_samples", rows * LANES)
-        self.launch("sketch_centres", size * LANES)
-        self.multiply(rows, 0, size)
+    def __init__(self, values: Array, count: int, chosen: Array | None = None) -> None:
+        super().__init__("Points")
+        self.count = count
+        self.set(count=count)
+        self.own("values", values)
+        if chosen is not None:
+            self.own("chosen", chosen)
 
-    def launch(self, name: str, threads: int, *more: Array) -> None:
-        """Run a kernel that takes the model, the batch and the screen."""
-        self._device.launch(name, threads, self.model.value, self.batch.value, self.value, *more)
+
+class Screen:
+    """Lays out the workspace's `Screen` struct for one job, and fills it."""
+
+    def __init__(
+        self, workspace: Workspace, features: int, radius: float, rows: int, columns: int
+    ) -> None:
+        self._workspace, self._device = workspace, workspace.device
+        self.struct, self._features = workspace.screen, features
+        width = self._width = _round_up(features, _FEATURE_STEP)
+        stride = self._stride = _round_up(columns, _COLUMN_STEP)
+        self.struct.set(features=features, radius=radius, width=width, stride=stride)
+        self.struct.set(product_error=product_error(width), sketch_error=SKETCH_ERROR)
+        self.needs = (  # for the caller to reserve, together with its own
+            Need(self.struct, width, "origin"),
+            Need(self.struct, rows * width, "row_directions"),
+            Need(self.struct, rows, "row_scales row_norms lowest runners_up"),
+            Need(self.struct, stride * width, "column_directions"),
+            Need(self.struct, stride, "column_scales column_norms"),
+            Need(self.struct, rows * stride, "products"),
+        )
+
+    def choose_origin(self, near: Points) -> None:
+        self._device.launch("choose_origin", self._features, self.struct, near)
+
+    def sketch_rows(self, rows: Points) -> None:
+        self._device.launch("sketch_rows", rows.count * LANES, self.struct, rows)
+
+    def sketch_columns(self, columns: Points) -> None:
+        self._device.launch("sketch_columns", columns.count * LANES, self.struct, columns)
 
     def multiply(self, rows: int, first: int, stop: int) -> None:
         """The products of the leading rows with the columns from `first` to `stop`.
 
-        It takes in whole steps of columns. Those that hold no sketch give products that no kernel
-        reads.
+        The range is widened to whole steps of columns. Those that hold no sketch give products
+        that no kernel reads.
         """
         if first == stop:
             return
         first, stop = first - first % _COLUMN_STEP, _round_up(stop, _COLUMN_STEP)
-        width = self._width
+        struct, width = self.struct, self._width
         self._device.multiply(
-            self["row_directions"][: rows * width].reshape((rows, width)),
-            self["column_directions"][first * width : stop * width].reshape((stop - first, width)),
-            self["products"][first:],
+            struct["row_directions"][: rows * width].reshape((rows, width)),
+            struct["column_directions"][first * width : stop * width].reshape((-1, width)),
+            struct["products"][first:],
             self._stride,
         )
 
-    def _lay_out(self, rows: int, columns: int) -> None:
-        width = self._width = _round_up(self.model.features, _FEATURE_STEP)
-        stride = self._stride = _round_up(columns, _COLUMN_STEP)
-        self.set(width=width, stride=stride)
-        self.set(product_error=product_error(width), sketch_error=SKETCH_ERROR)
-        self.reserve(width, "origin")
-        self.reserve(rows * width, "row_directions")
-        self.reserve(rows, "row_units", "row_norms", "lowest", "runners_up")
-        self.reserve(stride * width, "column_directions")
-        self.reserve(stride, "column_units", "column_norms")
-        self.reserve(rows * stride, "products")
+    def show_batch(self, model: MicroClusters, samples: Array) -> None:
+        """Make the samples the workspace's batch, and screen them against the model's centres.
+
+        Float32 samples are widened into `workspace.widened`, which must have been reserved.
+        """
+        workspace, rows = self._workspace, len(samples)
+        if samples.dtype == np.float32:
+            arrays.widen(self._device, samples, workspace.widened["values"])
+            samples = workspace.widened["values"]
+        workspace.batch.point_at("samples", samples)
+        workspace.batch.set(rows=rows)
+        points = Points(samples, rows)
+        self.choose_origin(points)
+        self.sketch_rows(points)
+        if model.size:
+            self.sketch_columns(Points(model["centres"], model.size))
+            self.multiply(rows, 0, model.size)
 
 
 def _round_up(value: int, step: int) -> int:

@@ -16,9 +16,13 @@ FILES = (
     "log.cu",
     "sequential.cu",
     "group.cu",
+    "fold.cu",
     "chains.cu",
+    "forest.cu",
     "joins.cu",
-    "keep.cu",
+    "apply_batch.cu",
+    "rebuild.cu",
+    "neighbours.cu",
 )
 OPTIONS = ("--std=c++17", "--fmad=false")
 
@@ -29,12 +33,12 @@ _TYPES = {
     "Half": np.float16,
     "float": np.float32,
     "double": np.float64,
-    "Status": np.int32,  # all of its members are
+    "Status": np.int32,  # a pointer to it is one to an array of its members
 }
 
 
 def read(name: str) -> str:
-    return files(__package__).joinpath(name).read_text(encoding="utf-8")
+    return files(__package__).joinpath("kernels", name).read_text(encoding="utf-8")
 
 
 def program() -> str:

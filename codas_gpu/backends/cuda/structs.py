@@ -5,45 +5,51 @@ from typing import Any
 import numpy as np
 
 from codas_gpu.backends.cuda import source
-from codas_gpu.backends.cuda.device import Array, Device
+
+Array = Any  # a CuPy array
 
 
 class Struct:
-    """Holds the arrays that a struct points to, and checks their types, which CuPy does not."""
+    """A struct to pass to kernels. It checks the types of its arrays, which CuPy does not."""
 
-    def __init__(self, device: Device, name: str) -> None:
-        self._device = device
-        layout, self._targets = source.layout(name)
-        self.value = np.zeros(1, layout)  # what a kernel is given
-        self._arrays: dict[str, Array | None] = {}
+    def __init__(self, name: str) -> None:
+        layout, self.types = source.layout(name)
+        self._record = np.zeros(1, layout)
+        # CuPy reads the `__array_interface__` of each argument, which is slow if it has fields.
+        self.argument = self._record.view(f"V{layout.itemsize}")
+        self.arrays: dict[str, Array] = {}  # those that it owns
 
     def __getitem__(self, name: str) -> Array:
-        return self._arrays[name]
+        return self.arrays[name]
 
-    def set(self, **members: Any) -> None:
-        for name, member in members.items():
-            if name not in self._targets:
-                self.value[name] = member
-                continue
-            target = self._targets[name]
-            if member is not None and not (member.dtype == target and member.flags.c_contiguous):
-                raise TypeError(f"{name} must be a contiguous array of {target}")
-            # In this order an interrupt leaves an array missing, which `reserve` makes good.
-            self.value[name] = 0 if member is None else member.data.ptr
-            self._arrays[name] = member
+    def set(self, **numbers: float) -> None:
+        for name, number in numbers.items():
+            self._record[name] = number
 
-    def reserve(self, size: int, *names: str, keep: int = 0) -> None:
-        """Make each array hold at least `size` values, of which the first `keep` stay."""
-        for name in names:
-            old = self._arrays.get(name)
-            if old is not None and len(old) >= size:
-                continue
-            if not keep:
-                old = self._arrays[name] = None  # so that both are never held at once
-            new = self._device.empty(size + size // 4 + 1, self._targets[name])
-            if old is not None:
-                self._device.copy(new[:keep], old[:keep])
-            self.set(**{name: new})
+    def point_at(self, name: str, array: Array) -> None:
+        """Set a pointer to an array that the caller keeps alive."""
+        if not (array.dtype == self.types[name] and array.flags.c_contiguous):
+            raise TypeError(f"{name} must be a contiguous array of {self.types[name]}")
+        self._record[name] = array.data.ptr
 
-    def release(self) -> None:
-        self._arrays.clear()
+    def own(self, name: str, array: Array) -> None:
+        """Set a pointer to an array, and keep the array alive."""
+        self.point_at(name, array)
+        self.arrays[name] = array
+
+    def capacity(self, name: str) -> int:
+        return self.arrays[name].size if name in self.arrays else 0
+
+    def write(self, name: str, values: np.ndarray) -> None:
+        """Copy host values to the start of an array, in the array's type."""
+        if values.size:
+            self[name][: values.size].set(np.ascontiguousarray(values, self.types[name]).ravel())
+
+    def read(self, name: str, size: int) -> np.ndarray:
+        """A host copy of the start of an array. It needs no device memory."""
+        return self[name][:size].get() if size else np.empty(0, self.types[name])
+
+
+def with_slack(size: int) -> int:
+    """How many values to allocate for `size`, so that steady growth rarely allocates."""
+    return size + size // 4 + 1

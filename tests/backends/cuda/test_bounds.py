@@ -87,12 +87,12 @@ WALK = SMALL._replace(first_walk=10**9)
 TERMS = {
     "walk": ("bounds.within(j, 1 + ", "chains.drifts[j]", "sheet-2", WALK),
     "verify": ("(j != own) & bounds.within(j, reach + ", "chains.drifts[j]", "sheet-2", SMALL),
-    "verify a state": ("reach + ", "rival.drift", "sheet-2", SMALL),
+    "verify a state": ("reach + ", "drift_of(log, rival)", "sheet-2", SMALL),
     "runner-up": ("reach + ", "__int_as_float(batch.status->largest_drift)", "sheet-2", SMALL),
     "watch": ("model.link + ", "chains.drifts[i]", "sheet-2", SMALL),
-    "join": ("model.link + ", "now.drift", "sheet-2", SMALL),
+    "join": ("model.link + ", "drift_of(log, now)", "sheet-2", SMALL),
     "join's other": ("side) & bounds.within(j, reach + ", "chains.drifts[j]", "sheet-2", SMALL),
-    "join's other state": ("reach + ", "other.drift", "sheet-2", SMALL),
+    "join's other state": ("reach + ", "drift_of(log, other)", "sheet-2", SMALL),
 }
 
 
@@ -107,9 +107,9 @@ def program_without_a_term():
 
 @pytest.mark.parametrize("name", TERMS)
 def test_each_drift_is_needed(monkeypatch, name):
-    *_, stream, tuning = TERMS[name]
+    *_, stream, limits = TERMS[name]
     X, parameters = STREAMS[stream](240)
-    with emulated(tuning) as cupy:
+    with emulated(limits) as cupy:
         from codas_gpu.backends.cuda.device import find_device
 
         open_backend()  # the device is checked with the true kernels

@@ -1,42 +1,42 @@
 """What can be counted without a GPU: the launches, waits, allocations and copies of a batch."""
 
+import threading
 from collections import Counter
 
-import numpy as np
 import pytest
 
 from codas_gpu import datasets
+from tests.backends.cuda.learners import empty_learner, learn
 from tests.emulator import SMALL, emulated, machine
-from tests.equivalence import start
-
-pytestmark = pytest.mark.filterwarnings("ignore::codas_gpu.ParameterWarning")
 
 ROWS = 64  # in a batch
-TUNING = SMALL._replace(least_rows=ROWS, most_rows=ROWS, page_bytes=2**20)
-SETTLED_BATCH = {
-    **dict.fromkeys(["widen", "choose_origin", "sketch_samples", "sketch_centres", "guess"], 1),
-    **dict.fromkeys(["number_founders", "count_members", "place_chains", "gather_members"], 1),
-    **dict.fromkeys(["order_members", "sketch_founders", "fold", "verify"], 1),
-    **dict.fromkeys(["name_sides", "sketch_chains", "watch", "join", "keep"], 1),
+LIMITS = SMALL._replace(least_rows=ROWS, most_rows=ROWS, page_bytes=2**20)
+STEADY_BATCH = {
+    **dict.fromkeys(["widen", "choose_origin", "sketch_rows", "sketch_columns", "guess"], 1),
+    **dict.fromkeys(["clear_chains", "number_founders", "sketch_founders", "count_members"], 1),
+    **dict.fromkeys(["place_chains", "gather_pieces", "order_members"], 1),
+    **dict.fromkeys(["fold_64", "measure_drifts", "verify"], 1),
+    **dict.fromkeys(["name_sides", "sketch_chains", "watch", "join", "apply_batch"], 1),
     "product": 3,
-    "fill": 3,
+    "fill": 1,
     "synchronisation": 2,
-    "bytes to host": 5 * ROWS + 28,  # micro-clusters, core flags, the status, the count of joins
+    # Micro-clusters, core flags and distances; the status, and the count of joins.
+    "bytes to host": 13 * ROWS + 32,
 }
 
 
-def settled(features, blobs, batches):
+def steady(features, blobs, batches):
     """A learner that has seen every blob often, and further batches of the stream."""
     X, _ = datasets.blobs((6 + batches) * ROWS, features, blobs)
-    model = start(X, {"radius": 1.5 * datasets.blob_radius(features)}, "cuda")
-    model.learn(X[: 6 * ROWS])
-    assert model.sizes() == (blobs, blobs)
-    return model.learner, X[6 * ROWS :]
+    learner = empty_learner("cuda", X, {"radius": 1.5 * datasets.blob_radius(features)})
+    learn(learner, X[: 6 * ROWS])
+    assert learner.sizes() == (blobs, blobs)
+    return learner, X[6 * ROWS :]
 
 
-def counted(learner, samples):
+def counted(method, *arguments):
     before = machine.counts.copy()
-    learner.learn(samples, np.empty(len(samples), np.int64), 10**6)
+    method(*arguments)
     return machine.counts - before
 
 
@@ -44,43 +44,58 @@ def times(batches, counts):
     return Counter({name: batches * count for name, count in counts.items()})
 
 
-@pytest.mark.parametrize(("features", "blobs"), [(16, 3), (100, 30)])
-def test_a_settled_batch_on_the_device(features, blobs):
-    with emulated(TUNING) as cupy:
-        learner, X = settled(features, blobs, batches=3)
-        assert counted(learner, cupy.asarray(X)) == times(3, SETTLED_BATCH)
+@pytest.mark.parametrize(("features", "blobs"), [(16, 3), (60, 30)])
+def test_a_steady_batch_on_the_device(features, blobs):
+    with emulated(LIMITS) as cupy:
+        learner, X = steady(features, blobs, batches=3)
+        assert counted(learn, learner, cupy.asarray(X)) == times(3, STEADY_BATCH)
 
 
-def test_a_settled_batch_from_the_host_only_adds_the_copy_of_its_samples():
-    with emulated(TUNING._replace(page_bytes=ROWS * 32 * 4)):
-        learner, X = settled(32, 10, batches=5)
-        expected = times(5, SETTLED_BATCH) + Counter({"bytes to device": X.nbytes})
-        assert counted(learner, X) == expected
+def test_a_steady_batch_from_the_host_only_adds_the_copy_of_its_samples():
+    with emulated(LIMITS._replace(page_bytes=ROWS * 32 * 4)):
+        learner, X = steady(32, 10, batches=5)
+        copies = Counter({"bytes to device": X.nbytes, "synchronisation": 4})  # one for each page
+        assert counted(learn, learner, X) == times(5, STEADY_BATCH) + copies
 
 
-def test_the_next_page_is_sent_before_this_one_is_screened(monkeypatch):
+def test_later_pages_are_sent_and_staged_while_this_one_runs(monkeypatch):
     page_bytes = ROWS * 32 * 4
-    with emulated(TUNING._replace(page_bytes=page_bytes)):
+    with emulated(LIMITS._replace(page_bytes=page_bytes)):
         from codas_gpu.backends.cuda.screen import Screen
+        from codas_gpu.backends.cuda.upload import Uploader
 
-        learner, X = settled(32, 10, batches=4)
-        sent, show = [], Screen.show
+        learner, X = steady(32, 10, batches=5)
+        show, stage, sent = Screen.show_batch, Uploader._stage, []
+        running = [threading.Event() for _ in range(5)]
 
-        def record(*arguments):
+        def showing(*arguments):
+            running[len(sent)].set()
             sent.append(machine.counts["bytes to device"] // page_bytes)
             show(*arguments)
 
-        monkeypatch.setattr(Screen, "show", record)
+        def staging(uploader, number, page):
+            assert number < 2 or running[number - 2].wait(60), "the kernels wait for the staging"
+            return stage(uploader, number, page)
+
+        monkeypatch.setattr(Screen, "show_batch", showing)
+        monkeypatch.setattr(Uploader, "_stage", staging)
         machine.counts.clear()
-        counted(learner, X)
-    assert sent == [2, 3, 4, 4]
+        assert len(learner.learn(X, None, 10**6).labels) == len(X)
+    assert sent == [2, 3, 4, 5, 5]
 
 
-def test_prediction_waits_once_and_brings_back_only_its_answers():
-    with emulated(TUNING) as cupy:
-        learner, X = settled(32, 10, batches=3)
-        samples, before = cupy.asarray(X), machine.counts.copy()
-        learner.predict(samples)
-        counts = machine.counts - before
-    assert (counts["predict"], counts["synchronisation"]) == (3, 1)
-    assert (counts["bytes to host"], counts["bytes to device"]) == (4 * len(X), 0)
+def test_prediction_waits_only_at_the_end_and_brings_back_only_its_answers():
+    with emulated(LIMITS) as cupy:
+        learner, X = steady(32, 10, batches=3)
+        counts = counted(learner.nearest_core, cupy.asarray(X), False)
+    assert (counts["nearest_core"], counts["synchronisation"]) == (3, 2)
+    assert (counts["bytes to host"], counts["bytes to device"]) == (12 * len(X), 0)
+
+
+def test_no_centre_crosses_the_bus_for_a_halving():
+    with emulated(LIMITS):
+        learner, X = steady(200, 20, batches=1)
+        learn(learner, 100 * X[:5])  # the halving removes these
+        counts = counted(learner.halve)
+    assert learner.sizes() == (20, 20) and counts["connect"] == counts["gather_kept"] == 1
+    assert counts["bytes to host"] + counts["bytes to device"] < 8 * 200

@@ -163,7 +163,8 @@ def test_every_call_has_the_signature_of_the_installed_cupy():
         pairs[name] = getattr(cublas, name), getattr(real_cublas, name)
     pairs["launch"] = launch, real.RawKernel.__call__
     for name in vars(cupy.get_default_memory_pool()):
-        pairs[name] = lambda self: 0, getattr(real.cuda.MemoryPool, name)
+        ours = getattr(cupy.get_default_memory_pool(), name)
+        pairs[name] = ours, getattr(real.cuda.MemoryPool, name)
 
     assert len(pairs) > 40
     for name, (ours, theirs) in pairs.items():
@@ -177,5 +178,6 @@ def test_every_call_has_the_signature_of_the_installed_cupy():
             assert theirs(100).status == ours(100).status
         else:  # a later release may add parameters
             mine, installed = signature(ours), signature(theirs)
+            mine, installed = ([x for x in each if x[0] != "self"] for each in (mine, installed))
             assert installed[: len(mine)] == mine, name
             assert all(default for _, default in installed[len(mine) :]), name

@@ -139,6 +139,7 @@ def test_float32_subnormals_survive_kernels_that_flush_them(monkeypatch):
 
 def test_the_samples_stay_on_the_device():
     X, parameters = STREAMS["blobs-128"](100)
+    parameters |= {"min_samples": 5, "link": 1.5}  # tuning would keep a sample of the rows
     with emulated() as cupy:
         model, samples = CODAS(backend="cuda", **parameters).partial_fit(X[:1]), cupy.asarray(X)
         machine.counts.clear()

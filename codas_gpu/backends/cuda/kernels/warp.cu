@@ -10,6 +10,7 @@ constexpr unsigned ALL_LANES = 0xffffffffu;
 DEVICE int lane() { return threadIdx.x % LANES; }
 DEVICE long long thread_number() { return (long long)blockIdx.x * blockDim.x + threadIdx.x; }
 DEVICE int warp_number() { return blockIdx.x * (blockDim.x / LANES) + threadIdx.x / LANES; }
+DEVICE unsigned earlier_lanes() { return (1u << lane()) - 1; }
 DEVICE float infinity() { return __uint_as_float(0x7f800000u); }
 
 template <class T>
@@ -17,7 +18,13 @@ DEVICE T* row_of(T* matrix, int row, int width) {
     return matrix + (long long)row * width;
 }
 
-// Lane 0 adds in the order of the rules. Addition commutes, so every lane gets the same bits.
+// Raises a maximum that many threads share. Most values are lower, and those skip the atomic.
+DEVICE void raise_to(int* maximum, int value) {
+    if (value > __ldcg(maximum)) atomicMax(maximum, value);
+}
+
+// The sum over the warp. Lane 0 adds in the order that the rules prescribe for D, and as addition
+// commutes, every lane gets the same bits.
 template <class T>
 DEVICE T lane_sum(T value) {
     for (int half = LANES / 2; half > 0; half /= 2) {
@@ -35,8 +42,8 @@ DEVICE double distance(const double* a, const double* b, int features) {
     return lane_sum(sum);
 }
 
-// store(at, load(at)) for each coordinate, always in the same lane. The compiler moves no load
-// ahead of a store, so a few are written out ahead of them, and their latencies overlap.
+// Calls store(at, load(at)) for each coordinate, always in the same lane. The compiler will not move
+// a load ahead of a store, so this issues a few loads first, and their latencies overlap.
 template <class Load, class Store>
 DEVICE void for_each_coordinate(int features, Load load, Store store) {
     constexpr int FEW = 4;
@@ -57,8 +64,8 @@ DEVICE void copy_row(double* to, const double* from, int features) {
         features, [&](int at) { return from[at]; }, [&](int at, double value) { to[at] = value; });
 }
 
-// The lanes test an index each, and then the whole warp visits those that survive. They test 32
-// each between votes, so that many loads are in flight.
+// The whole warp visits each index in [first, stop) that passes a test, in no particular order. Each
+// lane tests up to 32 indices before the visits begin, so that many loads are in flight.
 template <class Test, class Visit>
 DEVICE void for_each_survivor(int first, int stop, Test survives, Visit visit) {
     while (first < stop) {

@@ -2,7 +2,7 @@
 //
 // A point p becomes a = (p − origin)/r, pulled in to length 2⁵⁰ if it is longer. That is a
 // projection onto a ball, so it only shortens distances, and no float32 below overflows. Its sketch
-// ã is `unit` times a float16 direction of length 1024, so every point has all of float16's
+// ã is `scale` times a float16 direction of length 1024, so every point has all of float16's
 // precision, whatever its size.
 //
 // Sketching. Rounding moves a coordinate by 2⁻¹¹ of itself. Coordinates below 2⁻¹⁴ are set to zero,
@@ -18,16 +18,20 @@
 
 constexpr double DIRECTION_LENGTH = 1024;
 
-// The origin is the median of a few of the samples, so it is near them whatever the outliers are.
-// A thread to a feature.
-KERNEL choose_origin(Model model, Batch batch, Screen screen) {
+DEVICE const double* point_at(const Screen& screen, const Points& points, int at) {
+    return row_of(points.values, points.chosen ? points.chosen[at] : at, screen.features);
+}
+
+// The origin is the median of a few of the points, so it is near them whatever the outliers are.
+// One thread per feature.
+KERNEL choose_origin(Screen screen, Points points) {
     constexpr int FEW = 7;
     const long long at = thread_number();
-    if (at >= model.features) return;
+    if (at >= screen.features) return;
     double values[FEW];
 #pragma unroll
     for (int a = 0; a < FEW; a++) {
-        values[a] = row_of(batch.samples, batch.rows * (2 * a + 1) / (2 * FEW), model.features)[at];
+        values[a] = point_at(screen, points, points.count * (2LL * a + 1) / (2 * FEW))[at];
     }
 #pragma unroll
     for (int a = 0; a < FEW; a++) {
@@ -49,78 +53,64 @@ DEVICE float narrow(float value, Half* out) {
     return normal ? __uint_as_float(bits) : 0.0f;
 }
 
-DEVICE void sketch(const Model& model, const Screen& screen, const double* point, Half* direction,
-                   float* unit, float* norm) {
+DEVICE void sketch(const Screen& screen, const double* point, Half* direction, float* scale,
+                   float* norm) {
     const double* origin = screen.origin;
-    const double length = sqrt(distance(point, origin, model.features));
-    const double radii = length / model.radius;
+    const double length = sqrt(distance(point, origin, screen.features));
+    const double radii = length / screen.radius;
     const double factor = radii < 0x1p-30 ? 0 : DIRECTION_LENGTH / length;
     double sum = 0;
     for_each_coordinate(
-        model.features, [&](int at) { return (point[at] - origin[at]) * factor; },
+        screen.features, [&](int at) { return (point[at] - origin[at]) * factor; },
         [&](int at, double value) { sum += square(narrow((float)value, direction + at)); });
-    for (int at = model.features + lane(); at < screen.width; at += LANES) direction[at] = 0;
+    for (int at = screen.features + lane(); at < screen.width; at += LANES) direction[at] = 0;
     sum = lane_sum(sum);
     if (lane() == 0) {
         const float size = (float)(fmin(fmax(radii, 0x1p-30), 0x1p50) / DIRECTION_LENGTH);
-        *unit = size;
+        *scale = size;
         *norm = (float)(sum * square(size) * (1 - (double)screen.product_error));
     }
 }
 
-DEVICE void sketch_row(const Model& model, const Screen& screen, const double* point, int row) {
+DEVICE void sketch_row(const Screen& screen, const double* point, int row) {
     Half* direction = row_of(screen.row_directions, row, screen.width);
-    sketch(model, screen, point, direction, screen.row_units + row, screen.row_norms + row);
+    sketch(screen, point, direction, screen.row_scales + row, screen.row_norms + row);
 }
 
-DEVICE void sketch_column(const Model& model, const Screen& screen, const double* point, int j) {
+DEVICE void sketch_column(const Screen& screen, const double* point, int j) {
     Half* direction = row_of(screen.column_directions, j, screen.width);
-    sketch(model, screen, point, direction, screen.column_units + j, screen.column_norms + j);
+    sketch(screen, point, direction, screen.column_scales + j, screen.column_norms + j);
 }
 
-DEVICE const double* sample(const Model& model, const Batch& batch, int t) {
-    return row_of(batch.samples, t, model.features);
+// One warp per point, here and below.
+KERNEL sketch_rows(Screen screen, Points points) {
+    const int row = warp_number();
+    if (row < points.count) sketch_row(screen, point_at(screen, points, row), row);
 }
 
-// The centre that `j` was sketched at, and that its drift is measured from.
-DEVICE const double* snapshot(const Model& model, const Batch& batch, int j) {
-    if (j < model.size) return row_of(model.centres, j, model.features);
-    return sample(model, batch, batch.founders[j - model.size]);
-}
-
-// These take a warp to a point.
-KERNEL sketch_samples(Model model, Batch batch, Screen screen) {
-    const int t = warp_number();
-    if (t < batch.rows) sketch_row(model, screen, sample(model, batch, t), t);
-}
-
-KERNEL sketch_centres(Model model, Batch batch, Screen screen) {
+KERNEL sketch_columns(Screen screen, Points points) {
     const int j = warp_number();
-    if (j < model.size) sketch_column(model, screen, snapshot(model, batch, j), j);
+    if (j < points.count) sketch_column(screen, point_at(screen, points, j), j);
 }
 
-KERNEL sketch_founders(Model model, Batch batch, Screen screen) {
-    if (warp_number() >= batch.status->founders) return;
-    const int j = model.size + warp_number();
-    sketch_column(model, screen, snapshot(model, batch, j), j);
-}
-
-// One row's bounds.
+// The lower bounds on the distances from one row to the columns.
 struct Bounds {
     const float* products;
-    const float* units;
+    const float* scales;
     const float* norms;
-    float twice_unit, norm, blur;
+    float twice_scale, norm, blur;
 
     DEVICE Bounds(const Screen& screen, int row)
         : products(row_of(screen.products, row, screen.stride)),
-          units(screen.column_units),
+          scales(screen.column_scales),
           norms(screen.column_norms),
-          twice_unit(2 * screen.row_units[row]),
+          twice_scale(2 * screen.row_scales[row]),
           norm(screen.row_norms[row]),
-          blur(twice_unit * (float)DIRECTION_LENGTH * screen.sketch_error + 0x1p-20f) {}
+          blur(twice_scale * (float)DIRECTION_LENGTH * screen.sketch_error + 0x1p-20f) {}
 
-    DEVICE float low(int j) const { return norm + norms[j] - twice_unit * units[j] * products[j]; }
+    DEVICE float low(int j) const {
+        return norm + norms[j] - twice_scale * scales[j] * products[j];
+    }
 
     // False only if the points are more than `reach` apart, by (1) and (2). What the factor has
     // beyond 1 + β covers the rounding of D and of every reach and drift, and the 2⁻²⁰ in `blur`
@@ -133,6 +123,4 @@ struct Bounds {
     DEVICE bool within(int j, float reach) const { return allows(low(j), reach); }
 };
 
-DEVICE float in_radii(const Model& model, double distance) {
-    return (float)(sqrt(distance) / model.radius);
-}
+DEVICE float in_radii(double D, double radius) { return (float)(sqrt(D) / radius); }

@@ -4,7 +4,7 @@
 // gives row `t` what the rules give it. By induction every row before the first change is final,
 // and the row that changed is right in the next round.
 
-// The guess is what the snapshot would do with the sample. A warp to a row.
+// The guess is what the snapshot would do with the sample. One warp per row.
 KERNEL guess(Model model, Batch batch, Screen screen) {
     const int t = warp_number();
     if (t >= batch.rows) return;
@@ -19,44 +19,26 @@ KERNEL guess(Model model, Batch batch, Screen screen) {
     screen.runners_up[t] = lowest.runner_up;
 }
 
-// Step 2 along each chain, as if its guesses were right. A warp to a chain.
-KERNEL fold(Model model, Batch batch, Log log, Chains chains) {
-    if (warp_number() >= batch.status->chains) return;
-    const int j = chains.owners[warp_number()], length = chains.lengths[j];
-    const int* rows = chains.rows + chains.starts[j];
-    const bool is_new = j >= model.size;
-    Micro micro = is_new ? found(model, batch, log, rows[0]) : state_at(model, log, j, -1);
-    float drift = 0;
-    for (int at = is_new; at < length; at++) {
-        const int t = rows[at];
-        const double D = distance(sample(model, batch, t), micro.centre, model.features);
-        if (lane() == 0) batch.distances[t] = D;
-        micro = absorb(model, batch, log, t, j, micro, D);
-        drift = fmaxf(drift, micro.drift);
-    }
-    if (lane() != 0) return;
-    chains.drifts[j] = drift;
-    if (!is_new) atomicMax(&batch.status->largest_drift, __float_as_int(drift));
-}
-
-// Step 1 and the test of step 2, on the logged states. A warp to a row.
+// Step 1 and the test of step 2, on the logged states. One warp per row, from row `first` on:
+// those before it are final.
 //
 // A rival matters only if it is within the radius, and no farther than the best so far. Its
 // snapshot is then within that reach plus its drift, by the triangle inequality.
-KERNEL verify(Model model, Batch batch, Log log, Chains chains, Screen screen) {
-    const int t = warp_number();
+KERNEL verify(Model model, Batch batch, Log log, Chains chains, Screen screen, int first) {
+    const int t = first + warp_number();
     if (t >= batch.rows) return;
     const int guess = batch.guesses[t], own = guess == model.size + t ? -1 : batch.micro[t];
     const Bounds bounds(screen, t);
-    Nearest best = own < 0 ? nobody() : Nearest{batch.distances[t], own};
-    float reach = fminf(1, in_radii(model, best.distance));
+    Nearest best = own < 0 ? nobody() : Nearest{log.distances[t], own};
+    float reach = fminf(1, in_radii(best.distance, model.radius));
 
     auto survives = [&](int j) { return (j != own) & bounds.within(j, reach + chains.drifts[j]); };
     auto consider = [&](int j) {
         const Micro rival = state_before(model, log, chains, j, t);
-        if (!bounds.within(j, reach + rival.drift)) return;
-        best = nearer(best, {distance(sample(model, batch, t), rival.centre, model.features), j});
-        reach = fminf(reach, in_radii(model, best.distance));
+        if (!bounds.within(j, reach + drift_of(log, rival))) return;
+        const double* centre = centre_of(model, log, j, rival);
+        best = nearer(best, {distance(sample(model, batch, t), centre, model.features), j});
+        reach = fminf(reach, in_radii(best.distance, model.radius));
     };
     // If the runner-up is out of reach, so are all but the lowest, and the row is not read again.
     const int lowest = screen.lowest[t];

@@ -37,7 +37,7 @@ KERNEL find_bad_float64(const double* values, long long size, double largest, lo
     find_bad(values, size, largest, first);
 }
 
-// A warp to a row.
+// One warp per row.
 KERNEL scale_unit(const double* samples, int rows, int features, double* out) {
     const int t = warp_number();
     if (t >= rows) return;
@@ -50,7 +50,7 @@ KERNEL scale_unit(const double* samples, int rows, int features, double* out) {
     }
 }
 
-// A warp to a row.
+// One warp per row.
 KERNEL scale_standard(const double* samples, int rows, int features, const double* mean,
                       const double* deviation, double* out) {
     const int t = warp_number();

@@ -1,4 +1,8 @@
-// Step 1, and its use on the snapshot: to predict, and to score. A warp to a sample.
+// Step 1 on the snapshot, for the first guesses and for prediction. One warp per sample.
+
+DEVICE const double* sample(const Model& model, const Batch& batch, int t) {
+    return row_of(batch.samples, t, model.features);
+}
 
 struct Nearest {
     double distance;
@@ -44,7 +48,7 @@ DEVICE Lowest lowest_column(const Bounds& bounds, int columns, Test eligible) {
     return mine;
 }
 
-// The nearest eligible centre of the snapshot. If none is within `reach`, it may give another.
+// The nearest eligible centre of the snapshot. If none is within `reach`, the result may be any.
 template <class Test>
 DEVICE Nearest nearest_in_snapshot(const Model& model, const double* x, const Bounds& bounds,
                                    Lowest lowest, float reach, Test eligible) {
@@ -52,7 +56,7 @@ DEVICE Nearest nearest_in_snapshot(const Model& model, const double* x, const Bo
     auto consider = [&](int j) {
         const double* centre = row_of(model.centres, j, model.features);
         best = nearer(best, {distance(x, centre, model.features), j});
-        reach = fminf(reach, in_radii(model, best.distance));
+        reach = fminf(reach, in_radii(best.distance, model.radius));
     };
     if (lowest.column < 0 || !bounds.allows(lowest.low, reach)) return best;
     consider(lowest.column);
@@ -65,31 +69,25 @@ DEVICE Nearest nearest_in_snapshot(const Model& model, const double* x, const Bo
     return best;
 }
 
-DEVICE Nearest nearest_core(const Model& model, const Batch& batch, const Screen& screen, int t,
-                            float reach) {
-    const Bounds bounds(screen, t);
-    auto core = [&](int j) { return model.core[j]; };
-    const Lowest lowest = lowest_column(bounds, model.size, core);
-    return nearest_in_snapshot(model, sample(model, batch, t), bounds, lowest, reach, core);
-}
-
 // Whether D < q, in the snapshot.
 DEVICE bool inside(const Model& model, Nearest best) {
     return best.micro >= 0 && best.distance < squared_radius(model, model.spreads[best.micro]);
 }
 
-KERNEL predict(Model model, Batch batch, Screen screen, int* micro) {
+// Unless `anywhere`, a sample outside its nearest core micro-cluster gets -1. The answer for row `t`
+// goes to place `first + t`.
+KERNEL nearest_core(Model model, Batch batch, Screen screen, Answers answers, int first,
+                    int anywhere) {
     const int t = warp_number();
     if (t >= batch.rows) return;
-    const Nearest best = nearest_core(model, batch, screen, t, 1);
-    if (lane() == 0) micro[t] = inside(model, best) ? best.micro : -1;
-}
-
-KERNEL score(Model model, Batch batch, Screen screen, double* scores) {
-    const int t = warp_number();
-    if (t >= batch.rows) return;
-    const Nearest best = nearest_core(model, batch, screen, t, infinity());
+    const Bounds bounds(screen, t);
+    auto core = [&](int j) { return model.core[j]; };
+    const Lowest lowest = lowest_column(bounds, model.size, core);
+    const double* x = sample(model, batch, t);
+    Nearest best = nearest_in_snapshot(model, x, bounds, lowest, anywhere ? infinity() : 1, core);
     if (lane() != 0) return;
+    if (!anywhere && !inside(model, best)) best = nobody();
     const double q = best.micro < 0 ? 1 : squared_radius(model, model.spreads[best.micro]);
-    scores[t] = -sqrt(best.distance / q);
+    answers.micro[first + t] = best.micro;
+    answers.ratios[first + t] = best.distance / q;
 }

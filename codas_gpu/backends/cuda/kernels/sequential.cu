@@ -2,11 +2,11 @@
 // does step 2. It leaves the log, guesses that are all right, and in `first_surplus` the row at
 // which it stopped.
 
-constexpr int MOST_WALKERS = 16;  // warps
+constexpr int WALKING_WARPS = 16;
 
-// The nearest in this warp's share, of those that may be within the radius. That is the rules'
-// radius, not their own: a nearer, smaller micro-cluster vetoes a farther one. The batch's own
-// have no products here, and are all measured.
+// The nearest centre in this warp's share, among those that may be within r. A micro-cluster's own
+// radius may be smaller, but the nearest decides even if it does not absorb. Those that the batch
+// founded have no products yet, so all of them are measured.
 DEVICE Nearest nearest_in_share(const Model& model, const Batch& batch, const Log& log,
                                 const Chains& chains, const Screen& screen, int t, int founded) {
     const int warps = blockDim.x / LANES, warp = warp_number();
@@ -14,7 +14,7 @@ DEVICE Nearest nearest_in_share(const Model& model, const Batch& batch, const Lo
     Nearest best = nobody();
     auto survives = [&](int j) { return bounds.within(j, 1 + chains.drifts[j]); };
     auto consider = [&](int j) {
-        const double* centre = state_at(model, log, j, chains.latest[j]).centre;
+        const double* centre = centre_of(model, log, j, state_at(model, log, j, chains.latest[j]));
         best = nearer(best, {distance(sample(model, batch, t), centre, model.features), j});
     };
     const int share = model.size / warps + 1, first = warp * share;
@@ -23,7 +23,7 @@ DEVICE Nearest nearest_in_share(const Model& model, const Batch& batch, const Lo
     return best;
 }
 
-// Step 2, which says whether the row founds. If there is no room for that, it does nothing.
+// Step 2. Returns whether the row founds, and does nothing if it would and the batch has no room.
 DEVICE bool take(const Model& model, const Batch& batch, const Log& log, const Chains& chains,
                  int t, Nearest best, int founded) {
     int j = best.micro;
@@ -33,22 +33,27 @@ DEVICE bool take(const Model& model, const Batch& batch, const Log& log, const C
     if (founds && founded == batch.room) return true;
     if (founds) j = model.size + founded;
     micro = founds ? found(model, batch, log, t)
-                   : absorb(model, batch, log, t, j, micro, best.distance);
+                   : absorb_in_memory(model, batch, log, t, j, micro, best.distance);
+    const bool moved = !founds && micro.centre_row == t;
+    const float drift = moved ? measure_drift(model, batch, log, t, j) : 0;
     __syncwarp();  // every lane has read `latest`
     if (lane() == 0) {
         if (founds) batch.founders[founded] = t;
         batch.guesses[t] = name_of(model, batch, j);
         chains.latest[j] = t;
-        chains.drifts[j] = fmaxf(chains.drifts[j], micro.drift);
+        if (moved && j < model.size) chains.drifts[j] = fmaxf(chains.drifts[j], drift);
     }
     return founds;
 }
 
-KERNEL __launch_bounds__(MOST_WALKERS * LANES)
+KERNEL __launch_bounds__(WALKING_WARPS * LANES)
 walk(Model model, Batch batch, Log log, Chains chains, Screen screen) {
-    __shared__ double distances[MOST_WALKERS];
-    __shared__ int micro[MOST_WALKERS];
-    for (int j = threadIdx.x; j < model.size; j += blockDim.x) chains.latest[j] = -1;
+    __shared__ double distances[WALKING_WARPS];
+    __shared__ int micro[WALKING_WARPS];
+    for (int j = threadIdx.x; j < model.size; j += blockDim.x) {
+        chains.latest[j] = -1;
+        chains.drifts[j] = 0;
+    }
     __syncthreads();
     int t = 0, founded = 0;
     for (; t < batch.rows; t++) {
@@ -68,5 +73,5 @@ walk(Model model, Batch batch, Log log, Chains chains, Screen screen) {
         founded += __syncthreads_or(founds) != 0;
         if (founded > batch.room) break;
     }
-    if (threadIdx.x == 0) *batch.status = {batch.rows, t, 0, 0, 0, 0};
+    if (threadIdx.x == 0) *batch.status = {batch.rows, t};
 }
