@@ -15,7 +15,8 @@ test: .venv/tools
 test-oldest:
 	$(PYTHON) -m venv build/oldest
 	$(PYTHON) .ci/oldest_versions.py > build/oldest/versions.txt
-	build/oldest/bin/python -m pip install --quiet --constraint build/oldest/versions.txt \
+	build/oldest/bin/python -m pip install --quiet --only-binary :all: \
+		--constraint build/oldest/versions.txt \
 		--editable '.[dask,river]' pandas polars pytest pytest-xdist
 	PATH="$(CURDIR)/build/oldest/bin:$$PATH" python -m pytest -n 2 --dist loadfile \
 		--ignore tests/backends/cuda --ignore tests/test_packaging.py -k 'not emulated'

@@ -67,7 +67,7 @@ def test_every_spelling_of_a_duration_is_the_same_duration(value):
 
 @pytest.mark.parametrize("value", ["", "7", "1M", "7 fortnights", "0s", timedelta(-1), 2.5, np.inf])
 def test_a_bad_half_life_is_refused(value):
-    with pytest.raises(ValueError, match="^half_life must be"):
+    with pytest.raises(ValueError, match=r"^half_life must be"):
         Parameters(half_life=value)
 
 
