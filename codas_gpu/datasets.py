@@ -4,6 +4,8 @@ import numpy as np
 
 Dataset = tuple[np.ndarray, np.ndarray]
 
+EMBEDDING_RADIUS = 0.7  # at which a topic of `embeddings` is a micro-cluster and a few strays
+
 
 def gaussian(n_samples: int = 5000, seed: int = 0) -> Dataset:
     """The paper's five Gaussian clouds."""
@@ -68,6 +70,35 @@ def blobs(
 def blob_radius(n_features: int) -> float:
     """The radius at which one micro-cluster holds one blob."""
     return 0.17 * n_features**0.5
+
+
+def embeddings(
+    n_samples: int = 20_000, n_features: int = 384, n_topics: int = 1000, seed: int = 0
+) -> Dataset:
+    """float32 unit vectors that are as hard to search as sentence embeddings.
+
+    Topics of unequal size come in families of about 16. Two samples of a topic are about 0.6 apart,
+    two of a family 1.0, and any others 1.2. The variance falls off slowly over all directions, so
+    neither a few features nor a projection tell the topics apart.
+    """
+    rng = np.random.default_rng(seed)
+    variances = 1 / (np.arange(n_features) + 1 + n_features / 16)
+    axes = np.linalg.qr(rng.standard_normal((n_features, n_features)))[0]
+    axes = (np.sqrt(variances / variances.sum())[:, None] * axes).astype(np.float32)
+
+    def drawn(n: int, squared_length: float) -> np.ndarray:
+        return rng.standard_normal((n, n_features), np.float32) @ (squared_length**0.5 * axes)
+
+    families = drawn(1, 0.25) + drawn(-(-n_topics // 16), 0.25)
+    topics = families[np.arange(n_topics) // 16] + drawn(n_topics, 0.32)
+    shares = rng.lognormal(0, 0.7, n_topics)
+    y = rng.choice(n_topics, n_samples, p=shares / shares.sum())
+    X = np.empty((n_samples, n_features), np.float32)
+    for start in range(0, n_samples, 4096):
+        centres = topics[y[start : start + 4096]]
+        rows = centres + drawn(len(centres), 0.18) * rng.uniform(0.6, 1.4, (len(centres), 1))
+        X[start : start + 4096] = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    return X, y
 
 
 def _classes(rng: np.random.Generator, n_samples: int, shares: list[int], noise: int) -> np.ndarray:

@@ -12,6 +12,7 @@ from codas_gpu.backends.cpu.components import components
 from codas_gpu.backends.cpu.indexes import GridIndex, ScreenIndex
 from codas_gpu.backends.cpu.micro import ROOM, Micro, enlarged
 from codas_gpu.backends.cpu.neighbours import Queries
+from codas_gpu.backends.cpu.single_sample import CpuSingleSamples
 from codas_gpu.core.parameters import Rules
 from codas_gpu.core.state import Membership, State
 from codas_gpu.runtime.jit import frozen
@@ -53,7 +54,9 @@ class CpuBackend:
         self._core_views: dict[float, tuple[np.ndarray, Micro, ScreenIndex]] = {}
         kind = GridIndex if d <= grid.MOST_FEATURES else ScreenIndex
         margin = kind.margin * min(1, rules.link) * rules.radius
-        self._watch = watch.build(self._micro, margin)
+        self._watch = watch.build(
+            self._micro, margin, np.where(state.ids < state.membership.settled, state.ids, -1)
+        )
         reach = rules.link * rules.radius + 2 * margin
         if kind is GridIndex:
             self._index = GridIndex(self.work)
@@ -85,8 +88,10 @@ class CpuBackend:
     ) -> Neighbours:
         return Neighbours(*Queries(queries).nearest(points, count, cutoff))
 
-    def single_samples(self, clusters: Any, scaling: Any, most: int, limit: int) -> None:
-        return None
+    def single_samples(
+        self, clusters: Any, scaling: Any, most: int, limit: int
+    ) -> CpuSingleSamples:
+        return CpuSingleSamples(self.lend(most, limit), clusters, scaling, most)
 
     def release(self) -> None:
         pass
@@ -99,7 +104,10 @@ class CpuBackend:
         if len(self._micro.counts) == size < limit:
             micro = Micro.of(self._rules, size, *(enlarged(a, 2 * size) for a in self._micro[:4]))
             self._index.outdate()
-            self._micro, self._watch = micro, watch.build(micro, self._watch.margin, self._watch)
+            self._micro, self._watch = (
+                micro,
+                watch.build(micro, self._watch.margin, self._watch.settled, self._watch),
+            )
         return min(limit, len(self._micro.counts))
 
     def lend(self, rows: int, limit: int) -> Loan:
@@ -112,7 +120,7 @@ class CpuBackend:
         assert self._index
         most = self._make_room(limit)
         micro, lookout, samples = self._micro, self._watch, frozen(samples)
-        lookout.tally[: watch.CLUSTERS] = 0
+        lookout.tally[: watch.OPEN] = 0
         done = 0
 
         def commit_piece(index: Any, lists: Any, core_index: Any, start: int, stop: int) -> int:
@@ -139,7 +147,7 @@ class CpuBackend:
         except MemoryError:
             if not done:
                 raise  # otherwise report what was committed; the next call meets the lack again
-        joins, scans, exact, _ = lookout.tally.tolist()
+        joins, scans, exact, *_ = lookout.tally.tolist()
         self._index.charge_scans(scans, exact)
         self.work["scans"] += scans
         self.work["link tests"] += exact

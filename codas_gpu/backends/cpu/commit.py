@@ -6,7 +6,7 @@ import numpy as np
 
 from codas_gpu.backends.cpu.micro import ROOM, Micro, absorb, found, squared_radius
 from codas_gpu.backends.cpu.search import has_room, nearest, track
-from codas_gpu.backends.cpu.watch import CLUSTERS, Watch, join
+from codas_gpu.backends.cpu.watch import OPEN, Watch, join
 from codas_gpu.runtime.jit import kernel
 
 
@@ -54,7 +54,7 @@ def commit(
         # Step 3.
         if micro.parents[i] < 0 and micro.counts[i] >= micro.min_samples:
             micro.parents[i], step = i, np.inf
-            watch.tally[CLUSTERS] += 1
+            watch.tally[OPEN] += 1
         takers[sample], core[sample] = i, micro.parents[i] >= 0
         if core[sample] and step:
             join(watch, core_index, micro, sample, i, step)

@@ -1,68 +1,117 @@
 """Learning and predicting one sample in one compiled call, for callers that have no batches.
 
-The way through the model, the engine and the CPU backend takes some 50 µs of Python. A stepper
-runs the same kernels on the same arrays in under 1 µs, while nothing needs looking after.
+The way through the model, the engine and the CPU backend takes some 50 µs of Python. This one runs
+the same kernels on the same arrays in under 1 µs, for as long as nothing needs maintenance.
 """
 
 from collections.abc import Sequence
 from functools import partial
 from struct import Struct
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba import int64
 
-from codas_gpu.backends.cpu.backend import Loan
+from codas_gpu.backends.contract import DECLINED
 from codas_gpu.backends.cpu.commit import commit, predict
 from codas_gpu.backends.cpu.micro import ROOM
 from codas_gpu.backends.cpu.search import has_room, improvise
 from codas_gpu.backends.cpu.watch import JOINS
-from codas_gpu.core.clusters import SEEN, Clusters, id_of, label
+from codas_gpu.core.clusters import Arrivals, Clusters, id_of, label
+from codas_gpu.core.distance import distance
 from codas_gpu.core.parameters import LARGEST_VALUE
 from codas_gpu.core.ranges import all_within
 from codas_gpu.core.scaling import Scaling, scale
 from codas_gpu.runtime.jit import frozen, kernel
 from codas_gpu.runtime.packing import Packer
 
-DECLINED = -2
 _packers: dict[type, Packer] = {}  # the kind of index decides all the arguments' types
 
 
-class Stepper:
-    def __init__(self, loan: Loan, clusters: Clusters, until: int, scaling: Scaling) -> None:
-        row = np.empty((1, loan.micro.centres.shape[1]))
-        self._fill = partial(Struct(f"{row.size}d").pack_into, row.data, 0)  # quicker than NumPy
-        scratch = np.empty(1, np.int32), np.empty(1, np.bool_), np.empty(1, np.int64), np.empty(1)
-        sample = frozen(row), row, 1 if scaling.kind else 0, *scaling.moments(row.shape[1])
-        arguments, kind = (loan, clusters, until, sample, scratch), type(loan.finder)
+class _Journal(NamedTuple):
+    """Room for a number of samples, and what became of those that were learned."""
+
+    sizes: np.ndarray  # the numbers of samples and of joins
+    samples: np.ndarray
+    labels: np.ndarray
+    micro: np.ndarray
+    distances: np.ndarray
+    joins: np.ndarray
+
+
+class CpuSingleSamples:
+    def __init__(self, loan: Any, clusters: Clusters, scaling: Scaling, most: int) -> None:
+        d = loan.micro.centres.shape[1]
+        given = np.empty((1, d))
+        scaled = np.empty((1, d)) if scaling.kind else given
+        self._fill = partial(Struct(f"{d}d").pack_into, given.data, 0)  # quicker than NumPy
+        self._journal = _Journal(
+            np.zeros(2, np.int64),
+            np.empty((most, d)),
+            np.empty(most, np.int64),
+            np.empty(most, np.int32),
+            np.empty(most),
+            np.empty_like(loan.watch.joins),
+        )
+        sample = frozen(given), frozen(scaled), scaled, int(bool(scaling.kind)), *scaling.moments(d)
+        scratch = np.empty(1, np.int32), np.empty(1, np.bool_), np.empty(1)
+        arguments, kind = (loan, clusters, self._journal, sample, scratch), type(loan.finder)
         if kind not in _packers:
             _packers[kind] = Packer(_step, arguments)
         self._step = _packers[kind].bind(arguments)
 
-    def step(self, values: Sequence[float], learn: bool) -> int:
-        """The arrival label if `learn`, or else the prediction; or DECLINED, with nothing done."""
+    def learn(self, values: Sequence[float]) -> int:
         self._fill(*values)
-        return self._step(learn)
+        return self._step(True)
+
+    def predict(self, values: Sequence[float]) -> int:
+        self._fill(*values)
+        return self._step(False)
+
+    def journal(self) -> tuple[np.ndarray, Arrivals]:
+        sizes, samples, labels, micro, distances, joins = self._journal
+        n, n_joins = sizes.tolist()
+        return samples[:n], Arrivals(labels[:n], micro[:n], distances[:n], joins[:n_joins])
 
 
 @kernel
 def _step(address: Any, learn: bool) -> int:
-    loan, clusters, until, sample, (taker, core, labels, ratio) = address[0]
+    loan, clusters, journal, sample, (taker, core, D) = address[0]
     micro, most, index, lists, core_index, watch = loan
-    row, writable, is_scaled, mean, deviation = sample
+    given, row, writable, is_scaled, mean, deviation = sample
     if is_scaled:
-        scale(row, mean, deviation, writable)
+        if not len(deviation) and distance(given[0], mean) == 0:
+            return DECLINED
+        scale(given, mean, deviation, writable)
     if not (has_room(index) and all_within(writable[0], LARGEST_VALUE)):
         return DECLINED
     improvise(index, lists, row)
     if not learn:
-        predict(micro, index, lists, row, micro.r_squared * ROOM, taker, ratio)
-        return id_of(clusters, taker[0])
+        predict(micro, index, lists, row, micro.r_squared * ROOM, taker, D)
+        return id_of(clusters, taker[0]) if D[0] < 1 else -1
     watch.tally[JOINS] = 0
-    unweighted, first = labels[:0], int64(0)
-    if clusters.tally[SEEN] >= until or not commit(
-        micro, most, index, lists, core_index, watch, row, unweighted, first, taker, core, ratio
+    at, first_join = journal.sizes[0], journal.sizes[1]
+    if at == len(journal.labels) or not commit(
+        micro,
+        most,
+        index,
+        lists,
+        core_index,
+        watch,
+        row,
+        journal.labels[:0],
+        at * 0,
+        taker,
+        core,
+        D,
     ):
         return DECLINED
-    label(clusters, taker, core, watch.joins[: watch.tally[JOINS]], labels)
-    return labels[0]
+    joins = watch.joins[: watch.tally[JOINS]]
+    n_joins = label(clusters, taker, core, joins, journal.labels[at:])
+    for n in range(n_joins):
+        record = journal.joins[first_join + n]
+        record[0], record[1], record[2] = at, joins[n, 1], joins[n, 2]
+    for column in range(given.shape[1]):
+        journal.samples[at, column] = given[0, column]
+    journal.micro[at], journal.distances[at] = taker[0], D[0]
+    journal.sizes[0], journal.sizes[1] = at + 1, first_join + n_joins
+    return journal.labels[at]

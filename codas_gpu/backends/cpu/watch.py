@@ -20,7 +20,7 @@ from codas_gpu.core.distance import distance
 from codas_gpu.runtime.jit import inline, routine
 
 LENGTH = 16
-JOINS, SCANS, EXACT, CLUSTERS = range(4)
+JOINS, SCANS, EXACT, OPEN, SETTLED, PARTNER = range(6)
 
 
 class Watch(NamedTuple):
@@ -28,12 +28,13 @@ class Watch(NamedTuple):
     slack: np.ndarray
     lists: np.ndarray  # whom each watches
     lengths: np.ndarray  # apart, so that the lists, mostly empty, stay out of the cache
+    settled: np.ndarray
     near: np.ndarray  # room for the result of a scan
     joins: np.ndarray  # (sample, i, j) of this call
     tally: np.ndarray  # JOINS, SCANS and EXACT distances in this call; the present CLUSTERS
 
 
-def build(micro: Micro, margin: float, old: Watch | None = None) -> Watch:
+def build(micro: Micro, margin: float, ids: np.ndarray, old: Watch | None = None) -> Watch:
     """As much room as `micro` has. Centres not in `old` have no slack, so scan when they move."""
     capacity = len(micro.parents)
     slack, lengths = np.zeros(capacity), np.zeros(capacity, np.int8)
@@ -43,8 +44,11 @@ def build(micro: Micro, margin: float, old: Watch | None = None) -> Watch:
         slack[kept], lists[kept], lengths[kept] = old.slack, old.lists, old.lengths
     joins = np.empty((capacity, 3), np.int64)  # each join leaves one set fewer
     core = micro.core()
-    tally = np.array([0, 0, 0, np.count_nonzero(micro.parents[core] == core)])
-    return Watch(margin, slack, lists, lengths, np.empty(capacity, np.int32), joins, tally)
+    settled = np.full(capacity, -1)
+    settled[: len(ids)] = ids
+    roots = settled[core[micro.parents[core] == core]]
+    tally = np.array([0, 0, 0, np.count_nonzero(roots < 0), np.count_nonzero(roots >= 0), -1])
+    return Watch(margin, slack, lists, lengths, settled, np.empty(capacity, np.int32), joins, tally)
 
 
 @inline
@@ -53,29 +57,44 @@ def join(watch: Watch, index: Any, micro: Micro, sample: int, i: int, step: floa
     watch.slack[i] -= step
     if watch.slack[i] < 0:
         _scan(watch, index, micro, sample, i)
-        return
-    watched = watch.lists[i]
-    for at in range(watch.lengths[i] - 1, -1, -1):
-        if _test(watch, micro, sample, i, int64(watched[at])) == np.inf:
-            watch.lengths[i] -= 1
-            watched[at] = watched[watch.lengths[i]]
+    else:
+        watched = watch.lists[i]
+        for at in range(watch.lengths[i] - 1, -1, -1):
+            if _test(watch, micro, sample, i, int64(watched[at])) == np.inf:
+                watch.lengths[i] -= 1
+                watched[at] = watched[watch.lengths[i]]
+    if watch.tally[PARTNER] >= 0:
+        _unite(watch, micro.parents, sample, i, watch.tally[PARTNER])
+        watch.tally[PARTNER] = -1
 
 
 @inline
 def _test(watch: Watch, micro: Micro, sample: int, i: int, j: int) -> float:
     """Join two core micro-clusters if they are in reach. Their D, or inf once they are together."""
-    if root(micro.parents, i) == root(micro.parents, j):
+    ours, theirs = root(micro.parents, i), root(micro.parents, j)
+    if ours == theirs or min(watch.settled[ours], watch.settled[theirs]) >= 0:
         return np.inf
     watch.tally[EXACT] += 1
     D = distance(micro.centres[i], micro.centres[j])
     if micro.squared_reach <= D:
         return D
-    unite(micro.parents, i, j)
+    partner = watch.tally[PARTNER]
+    if watch.settled[theirs] < 0:
+        _unite(watch, micro.parents, sample, i, j)
+    elif partner < 0 or watch.settled[theirs] < watch.settled[partner]:
+        watch.tally[PARTNER] = theirs
+    return np.inf
+
+
+@inline
+def _unite(watch: Watch, parents: np.ndarray, sample: int, i: int, j: int) -> None:
+    settled = max(watch.settled[root(parents, i)], watch.settled[root(parents, j)])
+    unite(parents, i, j)
+    watch.settled[root(parents, i)] = settled
     record = watch.joins[watch.tally[JOINS]]
     record[0], record[1], record[2] = sample, i, j
     watch.tally[JOINS] += 1
-    watch.tally[CLUSTERS] -= 1
-    return np.inf
+    watch.tally[OPEN] -= 1
 
 
 @routine
@@ -89,7 +108,7 @@ def _scan(watch: Watch, index: Any, micro: Micro, sample: int, i: int) -> None:
     for at in range(count):
         j = int64(uint32(watch.near[at]))
         if (micro.parents[j] >= 0) & (micro.parents[j] != top):
-            if watch.tally[CLUSTERS] == 1:
+            if watch.tally[OPEN] == 0 or watch.tally[OPEN] + watch.tally[SETTLED] == 1:
                 break
             close = (reach + watch.slack[j]) * ROOM
             if _test(watch, micro, sample, i, j) < close * close:
