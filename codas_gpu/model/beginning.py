@@ -8,7 +8,7 @@ from codas_gpu.model.clock import Clock
 from codas_gpu.model.history import History
 from codas_gpu.model.input import blank_rows
 from codas_gpu.model.snapshot import Snapshot, Tuning
-from codas_gpu.model.tuning.kept_rows import Kept, capacity
+from codas_gpu.model.tuning.kept_rows import capacity
 from codas_gpu.model.tuning.sampling import Sample
 from codas_gpu.model.tuning.schedule import Schedule
 from codas_gpu.model.tuning.starting import first_rules, first_scaling, radius_for, scaling_of_whole
@@ -27,7 +27,7 @@ def for_stream(parameters: Parameters, n_features: int) -> Snapshot:
         state,
         clock,
         History.blank(state, clock),
-        None if is_fixed else Tuning(parameters, Schedule(), Kept.none(n_features)),
+        None if is_fixed else Tuning.begun(parameters, Schedule(), n_features),
     )
 
 
@@ -47,7 +47,7 @@ def for_whole(
             rows = np.delete(rows, blank, axis=0)
         surveyed = rows, survey(samples := scaling.apply(rows), search)
         rules = rules._replace(radius=radius_for(surveyed[1], samples))
-    tuning = Tuning(parameters, Schedule(due=LARGEST_COUNT, whole=True), Kept.none(n_features))
+    tuning = Tuning.begun(parameters, Schedule(due=LARGEST_COUNT, whole=True), n_features)
     snapshot = snapshot._replace(rules=rules, scaling=scaling)
     return snapshot._replace(tuning=None if parameters.all_given else tuning), surveyed
 

@@ -23,7 +23,8 @@ from codas_gpu.model.tuning.starting import radius_for
 from codas_gpu.model.tuning.survey import survey
 
 _FIRST_LOOK = 1000  # samples; the next look comes when their number has doubled
-_MOST_ROWS, _FEWEST_ROWS = 1000, 20  # that a second look reads
+# The rows that a second look reads at most, that it waits for on a stream, and that it needs.
+_MOST_ROWS, _ENOUGH_ROWS, _FEWEST_ROWS = 1000, 200, 20
 _ALMOST_ALL = 0.9
 _WELL_FILLED = 16  # a count that shows the radius to be large enough
 _ONE_CLOUD = 0.75  # samples are one cloud if tuning puts this share of them in one cluster
@@ -45,18 +46,24 @@ class Diagnosis:
         self._rows: list[np.ndarray] = []  # unscaled; only where tuning keeps none
         self._n_rows = 0
 
-    def observe(self, stream: RunningStream, batch: Batch) -> None:
-        """Called after a batch has been learned."""
-        learner, tuner = stream.learner, stream.tuner
-        if self._due == np.inf or (tuner and tuner.schedule.whole):
-            return
-        if not tuner and self._n_rows < _MOST_ROWS and learner.sizes()[1] <= 1:
+    def note(self, stream: RunningStream, batch: Batch) -> None:
+        """Keep some rows of a batch that has been learned, if a second look may need them."""
+        if self._lacks_rows(stream, _MOST_ROWS):
             chosen = sample_positions(batch.n_rows, _MOST_ROWS - self._n_rows)
             self._rows.append(batch.on_host(chosen))
             self._n_rows += len(chosen)
-        if learner.seen >= self._due:
-            self._due = 2 * learner.seen
+
+    def look(self, stream: RunningStream) -> None:
+        """Judge a stream if that is due. A whole input is judged only at its end."""
+        is_whole = stream.tuner and stream.tuner.schedule.whole
+        is_due = stream.learner.seen >= self._due and not is_whole
+        if is_due and not self._lacks_rows(stream, _ENOUGH_ROWS):
+            self._due = 2 * stream.learner.seen
             self._judge(stream, final=False)
+
+    def _lacks_rows(self, stream: RunningStream, wanted: int) -> bool:
+        may_need_rows = self._due < np.inf and not stream.tuner and self._n_rows < wanted
+        return may_need_rows and stream.learner.sizes()[1] <= 1
 
     def conclude(self, stream: RunningStream) -> None:
         """Called at the end of a whole input."""

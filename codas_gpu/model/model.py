@@ -103,6 +103,7 @@ class Model:
                     seen = stream.learner.seen - len(rows)
                     stream.record(Batch(rows), slice(None), arrivals, positions, seen)
                 self._singles = None
+            self._diagnosis.note(self._stream, Batch(rows))
         self._stream.catch_up()
         return self._stream
 
@@ -165,7 +166,8 @@ class Model:
             raise ValueError(f"a stream's weights must add up to less than {LARGEST_COUNT:g}")
         labels = np.full(batch.n_rows, -1)
         stream.learn(batch, labels)
-        self._diagnosis.observe(stream, batch)
+        self._diagnosis.note(stream, batch)
+        self._diagnosis.look(stream)
         return in_memory_of(batch.rows, labels)
 
     def predict(self, X: Any, assign_all: bool = False) -> Any:

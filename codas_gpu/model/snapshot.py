@@ -1,5 +1,6 @@
 """Everything that a model is, in plain values: what files, pickles and Dask's tasks carry."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from codas_gpu.core.parameters import Parameters, Rules
@@ -14,9 +15,15 @@ from codas_gpu.model.tuning.schedule import Schedule
 class Tuning(NamedTuple):
     """What a stream that is still tuning itself holds for that."""
 
-    given: Parameters  # the user's, with the values that `recluster` has pinned
+    given: Parameters  # what is not tuned, with the values that `recluster` has pinned
     schedule: Schedule
     kept: Kept
+
+    @classmethod
+    def begun(cls, given: Parameters, schedule: Schedule, n_features: int) -> "Tuning":
+        """Tuning with no rows kept yet. It ignores `max_micro_clusters`, which may change."""
+        given = replace(given, max_micro_clusters=Parameters.max_micro_clusters)
+        return cls(given, schedule, Kept.none(n_features))
 
 
 class Snapshot(NamedTuple):

@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import pytest
 
-from codas_gpu import CODAS, ParameterWarning, datasets
+from codas_gpu import CODAS, ParameterWarning, datasets, river
 from codas_gpu.measures import measures
 from tests.shared_data import data_file
 
@@ -43,6 +43,7 @@ def advice(message):
 @pytest.mark.parametrize("case", POOR)
 def test_poor_parameters_get_one_warning_whose_advice_works(case, calls):
     (X, y), parameters, symptom = POOR[case]
+    parameters = {"min_samples": 5, "link": 1.5} | parameters
     (message,) = said(X, calls, **parameters)
     assert symptom in message
     if calls:
@@ -52,8 +53,25 @@ def test_poor_parameters_get_one_warning_whose_advice_works(case, calls):
 
 def test_the_papers_link_on_real_embeddings():
     file = np.load(data_file("banking77.npz"))
-    (message,) = said(file["X"], 0, radius=0.8)
+    (message,) = said(file["X"], 0, radius=0.8, min_samples=5, link=1.5)
     assert "all is one cluster" in message and advice(message)["link"] < 1
+
+
+def test_a_resumed_model_and_one_that_learns_row_by_row_are_diagnosed(tmp_path):
+    X, given = CLOUDS[0], {"radius": 9, "min_samples": 5, "link": 1.5}
+    CODAS(**given).partial_fit(X[:900]).save(tmp_path / "model")
+    resumed, by_row = CODAS.load(tmp_path / "model"), river.CODAS(**given)
+    with pytest.warns(ParameterWarning, match="all is one cluster"):
+        for batch in np.split(X[900:1200], 30):
+            resumed.partial_fit(batch)
+    with pytest.warns(ParameterWarning, match="all is one cluster"):
+        for x, y in X[:3000]:
+            by_row.learn_one({"x": x, "y": y})
+
+
+def test_a_tuned_model_without_a_cluster_is_diagnosed():
+    (message,) = said(CLOUDS[0], 8, half_life=2)
+    assert "there is no cluster" in message and "half_life" in message
 
 
 def sorted_by_class(X, y):

@@ -10,7 +10,7 @@ from codas_gpu.model.history import History
 from codas_gpu.model.model_file.checks import check_micro_clusters, is_count, require
 from codas_gpu.model.model_file.contents import Arrays, Header, decoded
 from codas_gpu.model.snapshot import Snapshot, Tuning
-from codas_gpu.model.tuning.kept_rows import Kept, capacity
+from codas_gpu.model.tuning.kept_rows import capacity
 from codas_gpu.model.tuning.schedule import FIRST_REVIEW, Schedule
 
 
@@ -44,4 +44,4 @@ def from_version_1(header: Header, arrays: Arrays) -> Snapshot:
     n_features = state.centres.shape[1]
     wait = max(min(int(state.counts.sum()), capacity(n_features)), FIRST_REVIEW)
     schedule = Schedule(due=seen + wait, reviewed_row=seen)
-    return snapshot._replace(tuning=Tuning(given, schedule, Kept.none(n_features)))
+    return snapshot._replace(tuning=Tuning.begun(given, schedule, n_features))
