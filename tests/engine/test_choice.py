@@ -1,16 +1,22 @@
-"""When `backend="auto"` takes the GPU, and what happens where there is none or it is broken."""
+"""What `backend="cuda"` and `"auto"` do where there is no GPU, or it is full or broken."""
 
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
-import numpy as np
 import pytest
 
 from codas_gpu import CODAS
 from codas_gpu.backends.cuda import NoDeviceError, open_backend
 from codas_gpu.backends.cuda.batch_sizing import Limits
+from codas_gpu.core.parameters import Rules
+from codas_gpu.core.state import State
 from codas_gpu.engine import choice
+from codas_gpu.engine.auto import Backends
+from codas_gpu.engine.contest import Allowance
+from codas_gpu.engine.engine import Engine
 from codas_gpu.errors import BackendError
 from tests.emulator import emulated, machine
 from tests.equivalence import assert_same_bits
@@ -21,22 +27,26 @@ pytestmark = pytest.mark.filterwarnings(
 )
 
 X, PARAMETERS = STREAMS["blobs-33"](90)
+PARAMETERS |= {"min_samples": 5, "link": 1.5}
 
 
 @pytest.fixture(autouse=True)
-def large_at_50_rows(monkeypatch):
-    monkeypatch.setattr(choice, "GPU_ROWS", 50)
-    monkeypatch.setattr(choice, "GPU_VALUES", 1)
+def contest_at_once(monkeypatch):
+    monkeypatch.setattr(choice, "Backends", lambda *given: Backends(*given, allowance=Allowance(9)))
 
 
 @pytest.fixture
 def unchecked(monkeypatch):
     """The emulator, with a device that has yet to be checked."""
     with emulated(Limits()) as cupy:
-        from codas_gpu.backends.cuda import self_check
+        from codas_gpu.backends.cuda import device, self_check
 
-        monkeypatch.setattr(self_check, "_fault", cache(self_check._fault.__wrapped__))
+        monkeypatch.setattr(
+            self_check, "_wrong_results", cache(self_check._wrong_results.__wrapped__)
+        )
+        monkeypatch.setattr(device, "_devices", {})
         yield cupy
+        monkeypatch.undo()
 
 
 def assert_falls_back(reason):
@@ -48,24 +58,14 @@ def assert_falls_back(reason):
     assert_same_bits(model.labels_, CODAS(backend="reference", **PARAMETERS).fit_predict(X))
 
 
-def test_auto_moves_to_the_gpu_for_a_large_call(cupy):
-    model = CODAS(**PARAMETERS)
-    first = model.partial_fit_predict(X[:30])
-    assert model.backend_ == "cpu"
-    second = model.partial_fit_predict(X[30:])
-    assert model.backend_ == "cuda"
-    expected = CODAS(backend="reference", **PARAMETERS).partial_fit_predict(X)
-    assert_same_bits(np.concatenate([first, second]), expected)
-
-
-def test_auto_takes_the_gpu_for_few_features_only_if_they_are_on_it(cupy):
-    assert CODAS(1.0).partial_fit(X[:, :2]).backend_ == "cpu"
-    assert CODAS(1.0).partial_fit(cupy.asarray(X[:5, :2].copy())).backend_ == "cuda"
+def test_without_cupy_auto_is_the_cpu_backend_itself(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    assert type(choice.open_learner("auto", State.empty(2), Rules(1.0))) is Engine
 
 
 def test_a_device_is_checked_once_and_with_both_commits(unchecked):
     open_backend()
-    assert all(machine.counts[kernel] for kernel in ("walk", "verify", "unite", "predict", "score"))
+    assert all(machine.counts[kernel] for kernel in ("walk", "verify", "nearest_core", "connect"))
     machine.counts.clear()
     open_backend()
     assert not machine.counts
@@ -84,11 +84,26 @@ def test_a_device_without_cublas_is_not_used(unchecked, monkeypatch):
     assert_falls_back("cannot run the kernels .*libcublas.so")
 
 
-def test_a_full_device_is_tried_again_later(unchecked, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(machine.settings, "memory", 0)
+@pytest.mark.parametrize("kind", ["stream", "allocation", "pinned allocation", "launch", "product"])
+def test_a_full_device_is_tried_again_later(unchecked, kind):
+    """The context, the module and cuBLAS each report a lack of memory in their own way."""
+    with machine.failing(lambda _, asked: asked == kind, for_memory=True):
         assert_falls_back("out of memory")
     assert open_backend().name == "cuda"
+
+
+def test_a_process_that_was_forked_after_cuda_was_used(unchecked, monkeypatch):
+    monkeypatch.setattr(machine.settings, "forked", True)
+    assert_falls_back("CUDARuntimeError 3.*'spawn'")
+
+
+def test_threads_that_open_a_device_at_once_get_the_same_streams(unchecked):
+    from codas_gpu.backends.cuda.device import find_device
+
+    together = threading.Barrier(2, timeout=60)
+    with machine.failing(lambda *_: together.wait() < 0), ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(lambda _: find_device(), range(2))
+    assert first is second
 
 
 def refuse(cupy, monkeypatch, status, driver):
@@ -101,7 +116,7 @@ def refuse(cupy, monkeypatch, status, driver):
 
 def test_an_old_driver_is_reported(unchecked, monkeypatch):
     refuse(unchecked, monkeypatch, status=35, driver=11000)
-    assert_falls_back("cudaError 35.*Update the NVIDIA driver")
+    assert_falls_back("CUDARuntimeError 35.*update the NVIDIA driver")
 
 
 @pytest.mark.parametrize(("status", "driver"), [(35, 0), (100, 13000)])
