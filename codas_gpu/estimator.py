@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import asdict
 from datetime import timedelta
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
@@ -20,7 +20,11 @@ from codas_gpu.model.model import Model
 from codas_gpu.model.snapshot import Snapshot
 from codas_gpu.runtime.locks import ReadWriteLock
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 T = TypeVar("T")
+Learn = Callable[[Model, Batch], Any]
 
 
 class CODAS(ClusterMixin, BaseEstimator):
@@ -135,16 +139,26 @@ class CODAS(ClusterMixin, BaseEstimator):
         return self
 
     def partial_fit_predict(
-        self, X: Any, y: None = None, sample_weight: Any = None, *, timestamps: Any = None
+        self,
+        X: Any,
+        y: None = None,
+        sample_weight: Any = None,
+        *,
+        timestamps: Any = None,
+        return_scores: bool = False,
     ) -> Any:
         """Learn the rows, and return each one's cluster at its arrival, in one pass.
 
         Early in a stream these name fragments that merge later; `resolve` brings them up to date.
+        With `return_scores`, the result is the labels and each row's score at its arrival: minus
+        its distance, in radii, to what was well established by then. Lower is odder.
         """
 
         def work() -> Any:
-            _, self.labels_ = self._go_on(X, sample_weight, timestamps)
-            return self.labels_
+            learn = Model.learn_and_score if return_scores else Model.learn
+            _, result = self._go_on(X, sample_weight, timestamps, learn)
+            self.labels_ = result.labels if return_scores else result
+            return tuple(result) if return_scores else result
 
         return self._lock.write(work)
 
@@ -158,6 +172,23 @@ class CODAS(ClusterMixin, BaseEstimator):
     def score_samples(self, X: Any) -> Any:
         """Minus each row's distance to its nearest core micro-cluster, in that one's radii."""
         return self._read(lambda model: model.score(self._rows(X)))
+
+    def clusters(self) -> "pa.Table":
+        """An Arrow table of the clusters, largest first.
+
+        Its columns are `cluster`, `size` (after forgetting), `micro_clusters`, `first_seen` and
+        `last_seen` (rows, or times if there were timestamps), `exemplars` (the rows in the stream
+        of up to three typical members) and `center` (in the input's units).
+        """
+        return self._read(Model.clusters)
+
+    def events(self) -> "pa.Table":
+        """An Arrow table of the last 10,000 events at most, oldest first.
+
+        Its columns are `row`, `time`, `event`, `cluster` and `other`. A cluster is "born", is
+        "merged" into `other`, is "split" from `other`, or has "died".
+        """
+        return self._read(Model.events)
 
     def resolve(self, labels: Any) -> Any:
         """Map ids handed out earlier to today's; -1 for one that is gone or unknown."""
@@ -254,21 +285,25 @@ class CODAS(ClusterMixin, BaseEstimator):
             self.feature_names_in_ = np.array(model.feature_names, dtype=object)
 
     def _fit(self, X: Any, weights: Any, timestamps: Any) -> Batch:
-        batch, _ = self._begin(X, weights, timestamps, whole=True)
+        batch, _ = self._begin(X, weights, timestamps, Model.learn, whole=True)
         self._model.finish()
         return batch
 
-    def _go_on(self, X: Any, weights: Any, timestamps: Any) -> tuple[Batch, Any]:
-        """Learn a stream's next call. Returns its batch and the arrival labels."""
+    def _go_on(
+        self, X: Any, weights: Any, timestamps: Any, learn: Learn = Model.learn
+    ) -> tuple[Batch, Any]:
+        """Learn a stream's next call. Returns its batch and what `learn` returns."""
         if not self.__sklearn_is_fitted__():
-            return self._begin(X, weights, timestamps, whole=False)
+            return self._begin(X, weights, timestamps, learn, whole=False)
         model = self._fitted()
         model.continue_with(Parameters.of(self))
         batch = checked(self._rows(X), weights, timestamps)
         model.end_whole()  # a `fit` may have been interrupted
-        return batch, model.learn(batch)
+        return batch, learn(model, batch)
 
-    def _begin(self, X: Any, weights: Any, timestamps: Any, whole: bool) -> tuple[Batch, Any]:
+    def _begin(
+        self, X: Any, weights: Any, timestamps: Any, learn: Learn, whole: bool
+    ) -> tuple[Batch, Any]:
         """Learn a first call with a new model, which replaces the old once it has learned a row."""
         parameters = Parameters.of(self)
         batch = checked(X if on_device(X) else _as_array(X, self, fewest=1), weights, timestamps)
@@ -277,7 +312,7 @@ class CODAS(ClusterMixin, BaseEstimator):
         model = Model.start(parameters, batch, self.backend, whole=whole)
         model.feature_names = _column_names(X)
         try:
-            return batch, model.learn(batch)
+            return batch, learn(model, batch)
         except CapacityError:
             model.end_whole()
             raise

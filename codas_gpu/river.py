@@ -6,7 +6,7 @@ from decimal import Decimal
 from math import nan
 from numbers import Real
 from threading import Lock
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from river.base import Clusterer
@@ -14,6 +14,9 @@ from river.base import Clusterer
 from codas_gpu.core.parameters import LARGEST_VALUE, VALUE_RULE, Parameters
 from codas_gpu.model.input import checked
 from codas_gpu.model.model import Model
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 Features = Mapping[Hashable, Any]
 
@@ -105,6 +108,24 @@ class CODAS(Clusterer):
                 return -1
             features = x if self.time_key is None else self._features(x)
             return self._model.predict_one(_values(features, self._keys))
+
+    def score_one(self, x: Features) -> float:
+        """How odd the sample would be if it came next: 0 or more, and higher is odder."""
+        with self._lock:
+            if self._model is None:
+                return 0.0
+            features = x if self.time_key is None else self._features(x)
+            return abs(self._model.arrival_score(_values(features, self._keys)))
+
+    def clusters(self) -> "pa.Table":
+        """As `codas_gpu.CODAS.clusters`. A `center` follows the keys, sorted by their `repr`."""
+        with self._lock:
+            return (self._model or Model.for_stream(self._parameters, 1, "cpu")).clusters()
+
+    def events(self) -> "pa.Table":
+        """As `codas_gpu.CODAS.events`."""
+        with self._lock:
+            return (self._model or Model.for_stream(self._parameters, 1, "cpu")).events()
 
     def resolve(self, label: int) -> int:
         """Today's id for one handed out earlier; −1 if it is gone or unknown."""

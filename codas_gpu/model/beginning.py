@@ -18,15 +18,15 @@ _FEWEST_SURVEYED = 256  # rows, however short the half-life
 
 
 def for_stream(parameters: Parameters, n_features: int) -> Snapshot:
-    state, clock = State.empty(n_features), Clock()
+    state, rules, clock = State.empty(n_features), first_rules(parameters, whole=False), Clock()
     is_fixed = parameters.all_given and parameters.scale != "standard"
     return Snapshot(
         parameters,
-        first_rules(parameters, whole=False),
+        rules,
         first_scaling(parameters, n_features),
         state,
         clock,
-        History.blank(state, clock),
+        History.blank(state, rules, clock),
         None if is_fixed else Tuning.begun(parameters, Schedule(), n_features),
     )
 

@@ -43,7 +43,9 @@ def merged(model: Snapshot, shard: Snapshot, backend: str) -> Snapshot:
     ids, core = state.ids[takers], other.ids >= 0
     state = _joined(state, ids[core], ids[other.membership.oldest_members()[core]])
     clock = model.clock._replace(rows=model.clock.rows + shard.clock.rows)
-    return model._replace(state=state, clock=clock, history=History.blank(state, clock))
+    return model._replace(
+        state=state, clock=clock, history=History.blank(state, model.rules, clock)
+    )
 
 
 def keeping(model: Snapshot, tuning: Tuning | None, sample: Sample) -> Snapshot:

@@ -7,7 +7,7 @@ only read. All others must be called alone.
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,9 @@ from codas_gpu.model.snapshot import Snapshot
 from codas_gpu.model.stream import RunningStream
 from codas_gpu.model.tuning.sampling import Sample
 from codas_gpu.runtime.signals import Uninterrupted
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 # After this many single samples, the batch path is taken once, to maintain the backend's index.
 _MOST_SINGLE_SAMPLES = 2048
@@ -169,6 +172,54 @@ class Model:
         self._diagnosis.note(stream, batch)
         self._diagnosis.look(stream)
         return in_memory_of(batch.rows, labels)
+
+    def learn_and_score(self, X: Any) -> Prediction:
+        """`learn`, and also score each row as `arrival_score` would have just before it."""
+        batch, stream = checked(X), self.settle()
+        first_row, scores, done = stream.clock.rows, np.empty(batch.n_rows), 0
+
+        def score_learned_rows() -> None:
+            nonlocal done
+            stop = stream.clock.rows - first_row
+            rows = Batch(batch.rows[done:stop])
+            scores[done:stop], done = stream.history.scorer.scores(rows, stream.learner), stop
+
+        stream.history.before_renewal = score_learned_rows
+        try:
+            labels = self.learn(batch)
+        finally:
+            stream.history.before_renewal = None
+        score_learned_rows()
+        return Prediction(labels, in_memory_of(batch.rows, scores))
+
+    def arrival_score(self, values: Sequence[float]) -> float:
+        """The score that one row, which the caller has checked, would get if it came next."""
+        stream, batch = self._stream, Batch(np.array([values], np.float64))
+        if not self._singles:  # single samples stop short of the next renewal of the landmarks
+            stream.catch_up()
+        refuse_overflow(batch, stream.scaling)
+        return float(stream.history.scorer.scores(batch, stream.learner)[0])
+
+    def clusters(self) -> "pa.Table":
+        from codas_gpu.model.history.tables import cluster_table  # Arrow is slow to import
+
+        stream = self.settle()
+        centres = stream.scaling.undo(stream.learner.state().centres)
+        return cluster_table(stream.history.ledger, centres, stream.clock)
+
+    @property
+    def n_events(self) -> int:
+        return self.settle().history.n_events
+
+    def events(self, since: int | None = None) -> "pa.Table":
+        """The events that the model remembers, or those that followed an earlier `n_events`.
+
+        The events of the latest call of `learn` are all there, however many they are.
+        """
+        from codas_gpu.model.history.tables import event_table
+
+        log = self.settle().history.log
+        return event_table(log.latest() if since is None else log.latest(self.n_events - since))
 
     def predict(self, X: Any, assign_all: bool = False) -> Any:
         """The cluster of each row's nearest core micro-cluster; -1 outside its radius."""

@@ -10,7 +10,7 @@ import numpy as np
 from codas_gpu.backends.contract import Samples
 from codas_gpu.backends.memory import taken
 from codas_gpu.core.clusters import Arrivals
-from codas_gpu.core.parameters import LARGEST_COUNT, Rules
+from codas_gpu.core.parameters import Rules
 from codas_gpu.core.state import Membership
 from codas_gpu.engine.learner import Learner
 from codas_gpu.errors import CapacityError
@@ -33,13 +33,14 @@ class RunningStream:
     def __init__(self, snapshot: Snapshot, learner: Learner) -> None:
         self.learner, self.scaling, self.clock = learner, snapshot.scaling, snapshot.clock
         self.limit = snapshot.parameters.max_micro_clusters
-        self.history = History(snapshot.history)
+        self.history = History(snapshot.history, snapshot.scaling)
         self.tuner = snapshot.tuning and Tuner(snapshot.tuning)
         self._queue: deque[Callable[[], object]] = deque()
 
     def learn(self, batch: Batch, labels: np.ndarray) -> None:
         """Learn a batch, and write the arrival labels of the rows that teach something."""
         first_row, times = self.clock.rows, None
+        self.history.log.trim()
         if batch.times is not None and len(batch.times):
             times = self.clock.learning_times(batch.times)
             self.clock = self.clock.at(int(times[0]))
@@ -111,7 +112,7 @@ class RunningStream:
     def samples_until_due(self) -> int:
         """How many samples may be learned before a halving by count, a review or the history."""
         seen, half_life = self.learner.seen, self.learner.rules.half_life
-        most = self.history.samples_until_due(self.learner) or LARGEST_COUNT
+        most = self.history.samples_until_due(self.learner)
         if isinstance(half_life, int):
             most = min(most, half_life - seen % half_life)
         return min(most, self.tuner.schedule.due - seen) if self.tuner else most
@@ -149,6 +150,8 @@ class RunningStream:
                 self._halve(owed)
             elif self.tuner and self.tuner.schedule.due <= learner.seen:
                 self.review(self.tuner, revises=not self.tuner.schedule.whole)
+            elif self.history.samples_until_due(learner) <= 0:
+                self.history.renew(learner, self.scaling)
             else:
                 return
 

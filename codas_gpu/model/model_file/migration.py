@@ -34,7 +34,7 @@ def from_version_1(header: Header, arrays: Arrays) -> Snapshot:
     snapshot = decoded(header, arrays | {"merges": merges})
     state = snapshot.state
     check_micro_clusters(state, snapshot.rules)
-    snapshot = snapshot._replace(history=History.blank(state, snapshot.clock))
+    snapshot = snapshot._replace(history=History.blank(state, snapshot.rules, snapshot.clock))
     if parameters.radius is not None:
         return snapshot
 
