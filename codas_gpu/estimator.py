@@ -19,6 +19,7 @@ from codas_gpu.model.input import Batch, checked
 from codas_gpu.model.model import Model
 from codas_gpu.model.snapshot import Snapshot
 from codas_gpu.runtime.locks import ReadWriteLock
+from codas_gpu.runtime.writer_lock import only_writer
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -220,8 +221,12 @@ class CODAS(ClusterMixin, BaseEstimator):
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the whole state to a file, atomically. It opens on any backend."""
-        model_file.save(self.snapshot(), path)
+        """Write the whole state to a file, atomically. It opens on any backend.
+
+        Raises `BlockingIOError` if a running `codas-gpu` command holds the file.
+        """
+        with only_writer(path):
+            model_file.save(self.snapshot(), path)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], backend: str = "auto") -> Self:

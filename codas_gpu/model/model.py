@@ -303,7 +303,11 @@ class Model:
             stream.regroup(learner.membership().renumbered(), learner.rules, "renumbering")
         stream.catch_up()
         if diagnose:
-            self._diagnosis.conclude(stream)
+            self.diagnose()
+
+    def diagnose(self) -> None:
+        """Warn if the model is degenerate, now that the input has ended."""
+        self._diagnosis.conclude(self.settle())
 
     def _admitted(self, X: Any) -> Batch:
         batch, stream = checked(X), self.settle()
