@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_array, validate_data
 
 from codas_gpu.backends.memory import device_arrays, in_memory_of, on_device, to_host
-from codas_gpu.core.parameters import Parameters
+from codas_gpu.core.parameters import Parameters, values_held
 from codas_gpu.errors import CapacityError
 from codas_gpu.model import model_file
 from codas_gpu.model.input import Batch, checked
@@ -301,7 +301,8 @@ class CODAS(ClusterMixin, BaseEstimator):
         if not self.__sklearn_is_fitted__():
             return self._begin(X, weights, timestamps, learn, whole=False)
         model = self._fitted()
-        model.continue_with(Parameters.of(self))
+        if values_held(self) != values_held(model.parameters):  # quicker than checking them
+            model.continue_with(Parameters.of(self))
         batch = checked(self._rows(X), weights, timestamps)
         model.end_whole()  # a `fit` may have been interrupted
         return batch, learn(model, batch)

@@ -144,6 +144,13 @@ class CODAS(Clusterer):
         with self._lock:
             return self._model.sizes()[1] if self._model else 0
 
+    @property
+    def centers(self) -> dict[int, dict[Hashable, float]]:
+        """Each cluster's centre by its id, in the samples' units, as River's metrics take them."""
+        table = self.clusters()
+        centres = (dict(zip(self._keys, row, strict=True)) for row in table["center"].to_pylist())
+        return dict(zip(table["cluster"].to_pylist(), centres, strict=True))
+
     def _features(self, x: Features) -> Features:
         """The sample without its time."""
         return {key: value for key, value in x.items() if key != self.time_key}

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import numpy as np
 import pytest
-from river import checks, compose, preprocessing
+from river import checks, compose, metrics, preprocessing
 
 import codas_gpu
 from codas_gpu import datasets
@@ -56,6 +56,28 @@ def test_without_a_radius_labels_begin_at_once_and_equal_the_estimators():
     expected = codas_gpu.CODAS().partial_fit(X)
     assert_same_model(model, expected)
     assert [model.predict_one(x) for x in samples[:50]] == expected.predict(X[:50]).tolist()
+
+
+def test_rivers_silhouette_takes_the_centres():
+    model, silhouette = CODAS(), metrics.Silhouette()
+    assert model.centers == {}
+    samples = as_dicts(datasets.blobs(300, 3, 3)[0] * [1, 1, 1000])
+    for x in samples:
+        model.learn_one(x)
+    for x in samples:
+        silhouette.update(x, model.predict_one(x), model.centers)
+    assert len(model.centers) == model.n_clusters == 3 and silhouette.get() < 0.3
+
+
+def test_a_time_key_and_weights_are_the_estimators_timestamps_and_weights():
+    X, seconds, weights = datasets.gaussian(300)[0], 7 * np.arange(300), np.arange(300) % 3
+    model = CODAS(half_life="10min", time_key="when")
+    for x, time, weight in zip(as_dicts(X), seconds, weights, strict=True):
+        model.learn_one(x | {"when": time}, weight)
+    expected = codas_gpu.CODAS(half_life="10min").partial_fit(X, None, weights, timestamps=seconds)
+    assert_same_model(model, expected)
+    with pytest.raises(ValueError, match="'when' is missing"):
+        model.learn_one({"a": 0.0, "b": 0.0})
 
 
 def test_in_a_pipeline():

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, fields, replace
 from datetime import timedelta
 from numbers import Real
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from codas_gpu.core.durations import as_duration
@@ -72,7 +73,7 @@ class Parameters:
     @classmethod
     def of(cls, holder: Any) -> "Parameters":
         """The parameters that an estimator holds as attributes."""
-        return cls(**{field.name: getattr(holder, field.name) for field in fields(cls)})
+        return cls(*values_held(holder))
 
     @property
     def all_given(self) -> bool:
@@ -103,6 +104,10 @@ class Parameters:
             noun = "a whole number" if kind is int else "a number"
             raise ValueError(f"{name} must be {noun} from {low:g} to {high:g}, not {value!r}")
         object.__setattr__(self, name, kind(value))
+
+
+# The unchecked values of the parameters that an estimator holds as attributes, as a tuple.
+values_held = attrgetter(*(field.name for field in fields(Parameters)))
 
 
 class ChangedParameterError(ValueError):

@@ -16,9 +16,11 @@ from codas_gpu.runtime.jit import frozen
 from codas_gpu.runtime.threads import over_rows
 
 MOST_FEATURES = 65_536
+_SAMPLE_TYPES = (np.dtype(np.float32), np.dtype(np.float64))
 # Rows are converted and scaled this many values at a time, so a large input is never copied whole.
 _PAGE_VALUES, _DEVICE_PAGE_VALUES = 2**22, 2**25
 _LEAST_VALUES_PER_THREAD = 2**19
+_LARGEST_FLOAT = {4: float(np.finfo(np.float32).max), 8: float(np.finfo(np.float64).max)}  # by size
 
 
 class BadValueError(ValueError):
@@ -49,11 +51,13 @@ class Batch(NamedTuple):
 
     def pages(self, most_rows: int, scaling: Scaling) -> Iterator[tuple[int, Samples]]:
         """The rows as unscaled samples, a page at a time, each with the number of its first row."""
-        if scaling.kind or not _is_samples(self.rows):
+        is_samples = _is_samples(self.rows)
+        if scaling.kind or not is_samples:
             most_values = _DEVICE_PAGE_VALUES if on_device(self.rows) else _PAGE_VALUES
             most_rows = min(most_rows, most_values // self.n_features)
         for start in range(0, self.n_rows, most_rows):
-            yield start, as_samples(self.rows[start : start + most_rows])
+            page = self.rows[start : start + most_rows]
+            yield start, page if is_samples else as_samples(page)
 
     def on_host(self, chosen: np.ndarray) -> np.ndarray:
         """A copy of the chosen rows, as samples in host memory."""
@@ -147,7 +151,7 @@ def refuse_bad_values(samples: Samples, first_row: int, when: str = "") -> None:
 def first_bad(samples: np.ndarray, largest: float = LARGEST_VALUE) -> int:
     """The flat index of the first NaN or value beyond ±`largest`, or -1."""
     values = frozen(samples).reshape(-1)
-    bound = values.dtype.type(np.clip(largest, -1, float(np.finfo(values.dtype).max)))
+    bound = values.dtype.type(max(-1, min(largest, _LARGEST_FLOAT[values.itemsize])))
 
     def search(start: int, stop: int) -> int:
         share = values[start:stop]
@@ -163,8 +167,9 @@ def _is_sparse(X: Any) -> bool:
 
 def _is_samples(rows: Any) -> bool:
     """Whether `as_samples` has nothing to convert."""
-    is_float = rows.dtype in (np.float32, np.float64)
-    return is_float and not _is_sparse(rows) and rows.flags.c_contiguous
+    if _is_sparse(rows) or rows.dtype not in _SAMPLE_TYPES:
+        return False
+    return rows.flags.c_contiguous and (on_device(rows) or rows.flags.aligned)
 
 
 def _in_range_as_stored(rows: Any) -> bool:
@@ -176,7 +181,7 @@ def _in_range_as_stored(rows: Any) -> bool:
     if on_device(rows):
         return False
     stored = rows if rows.flags.c_contiguous else rows.T  # a data frame's values are by column
-    return _is_samples(stored) and first_bad(as_samples(stored)) < 0
+    return _is_samples(stored) and first_bad(stored) < 0
 
 
 def _host(values: Any) -> Any:

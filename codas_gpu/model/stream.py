@@ -14,8 +14,9 @@ from codas_gpu.core.parameters import Rules
 from codas_gpu.core.state import Membership
 from codas_gpu.engine.learner import Learner
 from codas_gpu.errors import CapacityError
+from codas_gpu.model.clock import Clock
 from codas_gpu.model.history import History, Revision, Stretch
-from codas_gpu.model.input import Batch, blank_rows, refuse_overflow, scaled
+from codas_gpu.model.input import Batch, blank_rows, refuse_bad_values, scaled
 from codas_gpu.model.snapshot import Snapshot
 from codas_gpu.model.tuning.review import Verdict
 from codas_gpu.model.tuning.tuner import Tuner
@@ -46,48 +47,62 @@ class RunningStream:
             self.clock = self.clock.at(int(times[0]))
             self.catch_up()
         for start, page in batch.pages(self.learner.batch_rows, self.scaling):
-            stop = start + len(page)
-            rows = np.arange(start, stop)
-            silent = blank_rows(page, self.scaling)
-            if batch.weights is not None:
-                silent = np.union1d(silent, np.flatnonzero(batch.weights[start:stop] == 0))
-            if len(silent):
-                rows = np.delete(rows, silent)
-                page = taken(page, rows - start)
+            rows = slice(start, start + len(page))
             weights = None if batch.weights is None else batch.weights[rows]
-            teaching = Batch(page, weights, None if times is None else times[rows])
-            self._learn_page(teaching, first_row + rows, labels, first_row)
-            clock = self.clock if times is None else self.clock.at(int(times[stop - 1]))
-            self.clock = clock._replace(rows=first_row + stop)
-            self.catch_up()
+            positions = np.arange(first_row + rows.start, first_row + rows.stop)
+            whole = Batch(page, weights, None if times is None else times[rows])
+            silent = blank_rows(page, self.scaling)
+            if weights is not None:
+                silent = np.union1d(silent, np.flatnonzero(weights == 0))
+            if len(silent):
+                self._learn_around(silent, whole, positions, labels[rows], first_row)
+            else:
+                self._learn_page(whole, positions, labels[rows], first_row)
+
+    def _learn_around(
+        self, silent: np.ndarray, page: Batch, positions: np.ndarray, labels: np.ndarray, first: int
+    ) -> None:
+        """Learn a page but for the rows that are `silent`, which only move the clock on."""
+        rows = np.delete(np.arange(page.n_rows), silent)
+        weights, times = (None if each is None else each[rows] for each in page[1:])
+        their_labels = labels[rows]
+        try:
+            teaching = Batch(taken(page.rows, rows), weights, times)
+            self._learn_page(teaching, positions[rows], their_labels, first)
+        finally:
+            labels[rows] = their_labels
+        clock = self.clock if page.times is None else self.clock.at(int(page.times[-1]))
+        self.clock = clock._replace(rows=int(positions[-1]) + 1)
+        self.catch_up()
 
     def _learn_page(
         self, page: Batch, positions: np.ndarray, labels: np.ndarray, first_row: int
     ) -> None:
-        done, checked_under = 0, self.scaling
-        ready = None  # the samples from `done` to the next halving or review, scaled
-        while done < page.n_rows:
+        """Learn unscaled samples, which are the stream's rows `positions`, stretch by stretch."""
+        done = stop = 0
+        scaled_under = None
+        while done < len(positions):
             if page.times is not None:
                 self.clock = self.clock.at(int(page.times[done]))
                 self.catch_up()
-            if self.scaling is not checked_under:
-                refuse_overflow(Batch(page.rows[done:]), self.scaling, positions[done] - first_row)
-                ready, checked_under = None, self.scaling
-            stop = done + self._rows_until_due(page, done)
-            if ready is None or len(ready) != stop - done:
-                ready = scaled(page.rows[done:stop], self.scaling)
+            due = done + self._rows_until_due(page, done)
+            if due != stop or self.scaling is not scaled_under:
+                stop, scaled_under = due, self.scaling
+                samples = scaled(page.rows[done:stop], self.scaling)
+                if self.tuner and self.scaling.kind == "standard":  # a review may have changed it
+                    refuse_bad_values(samples, positions[done] - first_row, " after scaling")
             weights = None if page.weights is None else page.weights[done:stop]
             with Uninterrupted():
                 seen = self.learner.seen
-                arrivals = self.learner.learn(ready, weights, self.size_limit)
-                learned = slice(done, done + len(arrivals.labels))
-                if len(arrivals.labels):
+                arrivals = self.learner.learn(samples, weights, self.size_limit)
+                if count := len(arrivals.labels):
+                    learned = slice(done, done + count)
                     self.record(page, learned, arrivals, positions[learned], seen)
-            if len(arrivals.labels):
-                labels[positions[learned] - first_row] = arrivals.labels
-                done, ready = learned.stop, ready[len(arrivals.labels) :]
-            else:
+                    labels[learned] = arrivals.labels
+                    self._run_queue()
+            if not count:
                 self._meet_size_limit(int(positions[done]))
+            done, samples = done + count, samples[count:]
             self.catch_up()
 
     def record(
@@ -97,7 +112,7 @@ class RunningStream:
         weights = None if page.weights is None else page.weights[learned]
         times = None if page.times is None else page.times[learned]
         clock = self.clock if times is None else self.clock.at(int(times[-1]))
-        self.clock = clock._replace(rows=int(positions[-1]) + 1)
+        self.clock = Clock(int(positions[-1]) + 1, clock.start, clock.latest)
         stretch = Stretch(arrivals, positions, weights, times)
         self._queue.append(partial(self.history.note, stretch, self.learner, self.clock))
         if self.tuner:
@@ -140,10 +155,9 @@ class RunningStream:
     def catch_up(self) -> None:
         """Finish what is queued, and carry out the halvings and the review that are due."""
         while True:
-            while self._queue:
+            if self._queue:
                 with Uninterrupted():
-                    self._queue[0]()
-                    self._queue.popleft()
+                    self._run_queue()
             learner = self.learner
             owed = self.clock.halvings_due(learner.rules.half_life, learner.seen) - learner.halvings
             if owed > 0:
@@ -154,6 +168,11 @@ class RunningStream:
                 self.history.renew(learner, self.scaling)
             else:
                 return
+
+    def _run_queue(self) -> None:
+        while self._queue:
+            self._queue[0]()  # it stays queued if it fails
+            self._queue.popleft()
 
     def _halve(self, owed: int) -> None:
         """Halve once or, if there is nothing left to forget, pass all the `owed` halvings."""

@@ -1,5 +1,10 @@
-"""Keeps Ctrl-C from landing between two changes that belong together."""
+"""Keeps Ctrl-C from landing between two changes that belong together.
 
+It calls `_signal`, the C module behind `signal`. The wrappers convert to and from enumerations,
+which took 10 µs for each use of this context: a quarter of the time of a small batch.
+"""
+
+import _signal
 import signal
 import threading
 from collections.abc import Callable
@@ -19,15 +24,15 @@ class Uninterrupted:
 
     def __enter__(self) -> None:
         for number in self._signals:
-            if callable(handler := signal.getsignal(number)):
+            if callable(handler := _signal.getsignal(number)):
                 self._handlers[number] = handler
-                signal.signal(number, self._hold)
+                _signal.signal(number, self._hold)
 
     def _hold(self, number: int, frame: FrameType | None) -> None:
         self._arrived.append(number)
 
     def __exit__(self, *_: object) -> None:
         for number, handler in self._handlers.items():
-            signal.signal(number, handler)
+            _signal.signal(number, handler)
         if self._arrived:
             self._handlers[self._arrived[0]](self._arrived[0], None)
