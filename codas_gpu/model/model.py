@@ -167,7 +167,7 @@ class Model:
             stream.learner.seen + batch.weights.sum(dtype=np.float64) >= LARGEST_COUNT
         ):
             raise ValueError(f"a stream's weights must add up to less than {LARGEST_COUNT:g}")
-        labels = np.full(batch.n_rows, -1)
+        labels = np.empty(batch.n_rows, np.int64)
         stream.learn(batch, labels)
         self._diagnosis.note(stream, batch)
         self._diagnosis.look(stream)

@@ -39,7 +39,7 @@ class RunningStream:
         self._queue: deque[Callable[[], object]] = deque()
 
     def learn(self, batch: Batch, labels: np.ndarray) -> None:
-        """Learn a batch, and write the arrival labels of the rows that teach something."""
+        """Learn a batch, and write its arrival labels."""
         first_row, times = self.clock.rows, None
         self.history.log.trim()
         if batch.times is not None and len(batch.times):
@@ -65,7 +65,7 @@ class RunningStream:
         """Learn a page but for the rows that are `silent`, which only move the clock on."""
         rows = np.delete(np.arange(page.n_rows), silent)
         weights, times = (None if each is None else each[rows] for each in page[1:])
-        their_labels = labels[rows]
+        their_labels, labels[silent] = np.empty(len(rows), np.int64), -1
         try:
             teaching = Batch(taken(page.rows, rows), weights, times)
             self._learn_page(teaching, positions[rows], their_labels, first)
