@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# cuda12 or cuda13, to run the tests on a card too
+CUDA ?= no-gpu
 BIN := .venv/bin
 
 .PHONY: demo test test-oldest lint
@@ -19,6 +21,7 @@ test-oldest:
 		--constraint build/oldest/versions.txt \
 		--editable '.[dask,river]' pandas polars pytest pytest-xdist
 	PATH="$(CURDIR)/build/oldest/bin:$$PATH" python -m pytest -n 2 --dist loadfile \
+		--ignore tests/engine/test_auto.py --ignore tests/engine/test_choice.py \
 		--ignore tests/backends/cuda --ignore tests/test_packaging.py -k 'not emulated'
 
 lint: .venv/tools
@@ -35,5 +38,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/tools: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[test]'
+	$(BIN)/python -m pip install --quiet --editable '.[test,$(CUDA)]'
 	touch $@ .venv/product

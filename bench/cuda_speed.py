@@ -1,21 +1,21 @@
-"""Runs the GPU tests, and then times the CUDA backend on settled streams, stage by stage.
+"""Times the CUDA backend on one stream, kernel by kernel. `cuda_check.py` runs all of them.
 
-    python bench/cuda_speed.py
+    python bench/cuda_speed.py blobs-768
 
-A stream of float32 blobs is cut into six calls. The first settles the model, the next four are
-timed and their median counts, and the last is profiled. The CPU backend learns the same calls on
-all cores, and the exit status is not 0 unless the tests pass and all the labels agree. It needs
-about 24 GB of device memory; `--rows` lowers that.
+The float32 stream is cut into five calls. The first fills the model, the next three are timed and
+their median counts, and the last is profiled. The CPU backend learns the same calls on all cores,
+and the exit status is 1 unless all the labels agree. The stream takes at most 4 GB on the host, and
+a quarter of the card's free memory.
 """
 
 import argparse
 import math
 import re
-import subprocess
 import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest.mock import patch
@@ -28,23 +28,55 @@ from codas_gpu.backends.cuda import open_backend, source
 from codas_gpu.backends.memory import to_host
 from codas_gpu.cli.benchmark.hardware import describe_gpu, describe_host
 from codas_gpu.cli.benchmark.timing import Job, rates
-from codas_gpu.errors import BackendError
 
-CALLS = 6
+CALLS = 5
 YARDSTICK_ROWS = 32_768
+EMULATED_ROWS, EMULATED_GROUPS = 32, 4
 CPU, YARDSTICK = "learn, CPU backend", "CuPy's float32 product and argmin"
+DEVICE, HOST = "learn, device input", "learn, host input"
+
+Made = tuple[np.ndarray, dict[str, Any]]  # samples, and parameters
 
 
-class Work(NamedTuple):
+def blobs(rows: int, features: int, groups: int) -> Made:
+    return datasets.blobs(rows, features, groups)[0], {"radius": datasets.blob_radius(features)}
+
+
+def hard(rows: int, features: int, groups: int) -> Made:
+    X, _ = datasets.embeddings(rows, features, groups)
+    return X, {"radius": datasets.EMBEDDING_RADIUS, "link": 0.5}
+
+
+def forgetting(rows: int, features: int, groups: int) -> Made:
+    X, parameters = hard(rows, features, groups)
+    return X, parameters | {"half_life": rows // CALLS // 2}
+
+
+def skewed(rows: int, features: int, groups: int) -> Made:
+    """Like network traffic: bursts of 64 rows from one source, of which the first has 60%."""
+    rng = np.random.default_rng(0)
+    sources = np.repeat(rng.zipf(2.0, rows // 64 + 1) % groups, 64)[:rows]
+    X = rng.standard_normal((groups, features), np.float32)[sources]
+    X += rng.standard_normal((rows, features), np.float32) * (rng.random((rows, 1)) ** 8 / 4)
+    return X, {"radius": datasets.blob_radius(features)}
+
+
+class Stream(NamedTuple):
+    make: Callable[[int, int, int], Made]
+    rows: int  # in a call, at most
     features: int
-    blobs: int
-    targets: dict[str, float]  # samples per second on an H100
+    groups: int  # blobs, topics or sources
+    # On an H100, in samples a second, given the rate of the yardstick.
+    targets: Callable[[float], dict[str, float]] = lambda _: {}
 
 
-WORKS = (
-    Work(768, 10_000, {"learn, device input": 6e6, "learn, host input": 2e6}),
-    Work(128, 1000, {"learn, device input": 20e6}),
-)
+STREAMS = {
+    "blobs-768": Stream(blobs, 2**18, 768, 10_000, lambda _: {DEVICE: 12e6, HOST: 5e6}),
+    "blobs-128": Stream(blobs, 2**20, 128, 1000, lambda _: {DEVICE: 45e6}),
+    "hard": Stream(hard, 2**17, 384, 1000, lambda yardstick: {DEVICE: 3 * yardstick}),
+    "skewed": Stream(skewed, 2**17, 38, 1000),
+    "half-life": Stream(forgetting, 2**17, 384, 1000),
+}
 
 
 def cuda() -> Any:
@@ -117,15 +149,18 @@ def stage(kernel: str | None) -> str:
     )
 
 
-def report(work: Work, rows: int) -> bool:
-    """Time one kind of stream, and say whether the backends agree on it."""
-    print(f"\nd = {work.features}, {work.blobs:,} blobs, {rows:,} samples a call\n", flush=True)
-    on_host = np.split(datasets.blobs(CALLS * rows, work.features, work.blobs)[0], CALLS)
+def report(stream: Stream) -> bool:
+    """Time one stream, and say whether the backends agree on it."""
+    fitting = cuda().find_device().free_bytes() // 4 // (CALLS * 4 * stream.features)
+    rows = min(stream.rows, fitting)
+    print(f"d = {stream.features}, {stream.groups:,} groups, {rows:,} samples a call\n")
+    X, parameters = stream.make(CALLS * rows, stream.features, stream.groups)
+    parameters = {"min_samples": 5, "link": 1.5} | parameters
+    on_host = np.split(X, CALLS)
     on_device = [cuda().cupy.asarray(call) for call in on_host]
-    radius = datasets.blob_radius(work.features)
-    cpu, expected = CODAS(radius, backend="cpu"), list[Any]()
+    cpu, expected = CODAS(backend="cpu", **parameters), list[Any]()
     inputs = {"device input": on_device, "host input": on_host}
-    models = {place: CODAS(radius, backend="cuda") for place in inputs}
+    models = {place: CODAS(backend="cuda", **parameters) for place in inputs}
     labels = {place: list[Any]() for place in inputs}
 
     learning, others = {CPU: job(cpu.partial_fit_predict, on_host, expected)}, {}
@@ -137,7 +172,7 @@ def report(work: Work, rows: int) -> bool:
     speeds |= rates(others, CALLS - 2, math.inf)
 
     def line(name: str, speed: float) -> list[str]:
-        target = work.targets.get(name)
+        target = stream.targets(speeds[YARDSTICK]).get(name)
         verdict = f"{rounded(target)}, {'met' if speed >= target else 'missed'}" if target else ""
         ratios = [rounded(speed / speeds[other]) for other in (CPU, YARDSTICK)]
         return [name, rounded(speed), verdict, *ratios]
@@ -150,28 +185,40 @@ def report(work: Work, rows: int) -> bool:
     times = ([name, *(rounded(each[name] / rows * 1e9) for each in profiles)] for name in stages)
     table(["Stage", *inputs], times)
 
+    work = models["device input"]._model.learner.work
+    print(f"\n{work['screen']:,} batches, {work['rounds']:,} rounds", end=" ")
+    print(f"and {work['serial steps'] / len(X):.2f} serial steps a row.")
+
     agree = all(np.array_equal(list(map(to_host, each)), expected) for each in labels.values())
     print("\nThe labels agree." if agree else "\nTHE LABELS DIFFER.")
     return agree
 
 
+def start() -> bool:
+    """Name the machine, and compile what the streams need, so that they are not charged for it."""
+    print(describe_gpu(), *map(": ".join, describe_host().items()), sep="\n")
+    X, parameters = forgetting(400, 38, 4)
+    on_cpu, on_gpu = (CODAS(backend=x, min_samples=5, **parameters).fit(X) for x in ("cpu", "cuda"))
+    return np.array_equal(on_cpu.predict(X), on_gpu.predict(X))
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--rows", type=int, default=2**19, help="samples in each call")
-    parser.add_argument("--no-tests", action="store_true", help="only time")
+    parser.add_argument("stream", choices=["start", *STREAMS])
+    parser.add_argument("--emulated", action="store_true", help="rehearse, at a small size")
     options = parser.parse_args(arguments)
-    try:
+    stream = STREAMS.get(options.stream)
+    context: AbstractContextManager = nullcontext()
+    if options.emulated:
+        sys.path.append(str(Path(__file__).parents[1]))
+        from tests.emulator import emulated
+
+        print("A rehearsal in the emulator: none of these figures is a GPU's.")
+        stream = stream and stream._replace(rows=EMULATED_ROWS, groups=EMULATED_GROUPS)
+        context = emulated()
+    with context:
         open_backend()
-    except BackendError as error:
-        print(f"Not measured: {error}", file=sys.stderr)
-        return 1
-    print(describe_gpu(), *map(": ".join, describe_host().items()), sep="\n", flush=True)
-    passed = True
-    if not options.no_tests:
-        command = [sys.executable, "-m", "pytest", "-m", "gpu", "-q", "--durations=5"]
-        passed = subprocess.run(command, cwd=Path(__file__).parents[1]).returncode == 0
-    agreements = [report(work, options.rows) for work in WORKS]
-    return 0 if passed and all(agreements) else 1
+        return 0 if (report(stream) if stream else start()) else 1
 
 
 if __name__ == "__main__":

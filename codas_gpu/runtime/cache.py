@@ -14,7 +14,6 @@ from typing import Any, ClassVar
 
 import numba
 from numba.core import caching
-from platformdirs import user_cache_dir
 
 _PACKAGE = Path(__file__).parents[1]
 
@@ -38,7 +37,13 @@ def sources_read_by(module: str) -> list[Path]:
 def _folder(module: str) -> Path:
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources_read_by(module)))
     digest.update(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
-    return Path(numba.config.CACHE_DIR or user_cache_dir("codas-gpu"), digest.hexdigest()[:16])
+    return Path(numba.config.CACHE_DIR or _user_cache(), digest.hexdigest()[:16])
+
+
+def _user_cache() -> str:
+    from platformdirs import user_cache_dir  # a host that sets NUMBA_CACHE_DIR may lack it
+
+    return user_cache_dir("codas-gpu")
 
 
 class _Locator(caching._CacheLocator):

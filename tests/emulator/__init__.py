@@ -30,7 +30,7 @@ SMALL = Limits(
     page_bytes=2**15,
 )
 
-_devices = {}  # apart from any real ones
+_devices = {True: {}, False: {}}  # by whether they are checked, and apart from any real ones
 
 
 def require(condition, reason):
@@ -40,8 +40,11 @@ def require(condition, reason):
 
 
 @contextmanager
-def emulated(limits=SMALL):
-    """A context in which `backend="cuda"` runs in the emulator. It gives the stand-in for CuPy."""
+def emulated(limits=SMALL, checked=True):
+    """A context in which `backend="cuda"` runs in the emulator. It gives the stand-in for CuPy.
+
+    Unless `checked`, it only computes, which is several times as quick and enough for counting.
+    """
     require(sys.platform == "linux" and shutil.which("g++"), "the emulator needs Linux and g++")
     require(find_spec("cupy"), "the CUDA backend needs CuPy to import")
     from codas_gpu.backends.cuda import arrays, batch_sizing, device
@@ -49,7 +52,8 @@ def emulated(limits=SMALL):
     with pytest.MonkeyPatch.context() as patch:
         for module in (arrays, device):
             patch.setattr(module, "cupy", cupy)
-        patch.setattr(device, "_devices", _devices)
+        patch.setattr(device, "_devices", _devices[checked])
+        patch.setattr(machine.settings, "checked", checked)
         patch.setitem(sys.modules, "cupy", cupy)
         patch.setattr(batch_sizing, "LIMITS", limits)
         machine.counts.clear()  # they seed the order of the threads

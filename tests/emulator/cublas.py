@@ -53,6 +53,9 @@ def gemmEx(
     machine.request("product")
     machine.counts["product"] += 1
 
+    def unchecked():
+        c[...] = (b.T.astype(np.float32) @ a.astype(np.float32)).T
+
     def work():
         left, right = a.astype(np.float64), b.astype(np.float64)
         sizes = np.outer(np.linalg.norm(left, axis=0), np.linalg.norm(right, axis=0))
@@ -60,4 +63,4 @@ def gemmEx(
         c[...] = left.T @ right + signs * k * machine.settings.product_error * sizes
         c_written[...] = np.outer(a_written.all(axis=0), b_written.all(axis=0))
 
-    machine.get_current_stream().add(work)
+    machine.get_current_stream().add(work if machine.settings.checked else unchecked)

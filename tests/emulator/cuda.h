@@ -20,6 +20,11 @@ extern "C" const Index threadIdx, blockIdx, blockDim, gridDim;
 
 #define UNCHECKED __attribute__((no_sanitize("thread"), noinline))
 #define AT_LINE int line = __builtin_LINE()
+#ifdef __SANITIZE_THREAD__
+#define CHECK_ATOMIC(at) check_access((void*)at, sizeof *at, ATOMIC, __builtin_return_address(0))
+#else
+#define CHECK_ATOMIC(at)
+#endif
 
 inline void __syncthreads(AT_LINE) { meet_block(false, line); }
 inline int __syncthreads_or(int vote, AT_LINE) { return meet_block(vote != 0, line); }
@@ -54,13 +59,13 @@ UNCHECKED inline unsigned __match_any_sync(unsigned mask, int value, AT_LINE) {
 
 // A load past the first-level cache. It may meet other threads' atomics, but not their plain writes.
 UNCHECKED inline int __ldcg(const int* at) {
-    check_access((void*)at, sizeof(int), ATOMIC, __builtin_return_address(0));
+    CHECK_ATOMIC(at);
     return *at;
 }
 
 template <class T>
 UNCHECKED T exchange_atomically(T* at, T (*next)(T, T, T), T a, T b = 0) {
-    check_access(at, sizeof(T), ATOMIC, __builtin_return_address(0));
+    CHECK_ATOMIC(at);
     const T old = *at;
     *at = next(old, a, b);
     return old;

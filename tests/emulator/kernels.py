@@ -17,10 +17,8 @@ from tests.emulator.memory import ndarray
 
 HERE = Path(__file__).parent
 _COMMON = ("-std=c++17", "-fPIC", "-U_FORTIFY_SOURCE", f"-I{HERE}")
-_CHECKED = (
-    *("-O1", "-g1", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing"),
-    *("-fsanitize=thread,bounds-strict", "--param=tsan-instrument-func-entry-exit=0"),
-)
+_KERNEL_OPTIONS = ("-O1", "-g1", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing")
+_CHECKS = ("-fsanitize=thread,bounds-strict", "--param=tsan-instrument-func-entry-exit=0")
 
 
 class KernelFault(RuntimeError):
@@ -59,7 +57,8 @@ class RawModule:
         assert "--fmad=false" in options, "a GPU would fuse multiply-adds, and this does not"
         names = re.findall(r"^KERNEL\s+(?:__launch_bounds__\(.*\)\s+)?(\w+)\(", code, re.MULTILINE)
         exports = "".join(f"EXPORT({name})\n" for name in names)
-        objects = [_compile(f'#include "cuda.h"\n{code}\n{exports}', ".o", "-c", *_CHECKED)]
+        flags = _KERNEL_OPTIONS + _CHECKS * machine.settings.checked
+        objects = [_compile(f'#include "cuda.h"\n{code}\n{exports}', ".o", "-c", *flags)]
         for name in ("scheduler.cpp", "checker.cpp"):
             objects.append(_compile((HERE / name).read_text(), ".o", "-c", "-O2"))
         self.path = _compile("", ".so", "-shared", "-Wl,-z,defs,-Bsymbolic", *objects)

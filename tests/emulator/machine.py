@@ -14,6 +14,7 @@ settings = SimpleNamespace(
     pinned_memory=2**34,
     flush_subnormals=False,  # float64's too, unlike a GPU
     product_error=2.0**-22,  # of a float16 product, per coordinate
+    checked=True,  # whether kernels' accesses are checked, and products made wrong on purpose
     forked=False,  # whether this is the child of a process that had used CUDA
     fault=None,  # see `failing`
 )

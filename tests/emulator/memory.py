@@ -20,7 +20,7 @@ class Allocation:
     def __init__(self, size, dtype, owner):
         self.device, self.owner = current_device(), weakref.ref(owner)
         self.values = np.full(size * dtype.itemsize, 0xFF, np.uint8).view(dtype)  # NaN, or -1
-        self.written = np.zeros(size, bool)
+        self.written = np.full(size, not machine.settings.checked)
         self._histories = np.zeros(size * _HISTORY_BYTES, np.uint8)
         self.start = self.values.ctypes.data
         self.region = (  # a `Region` of runtime.h

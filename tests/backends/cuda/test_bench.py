@@ -1,23 +1,78 @@
-"""The benchmark's code runs. In the emulator its figures mean nothing, and none is kept."""
+"""The command for a card is rehearsed in the emulator, where its figures mean nothing."""
 
-import runpy
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+from platformdirs import user_cache_dir
 
 from tests.emulator import emulated
 
-pytestmark = pytest.mark.filterwarnings("ignore::codas_gpu.ParameterWarning")
+CHECKOUT = Path(__file__).parents[3]
+# Stands in for compute-sanitizer. It drops its three options, and then runs the program, or not.
+SANITIZER = """#!/bin/sh
+case $1 in *memcheck) shift 3; exec "$@";; *racecheck) exit 1;; *) sleep 600;; esac
+"""
 
 
-def test_the_benchmark_reports_every_stage(capsys, monkeypatch):
-    folder = Path(__file__).parents[3] / "bench"
-    monkeypatch.syspath_prepend(folder)
-    with emulated():
-        main = runpy.run_path(str(folder / "cuda_speed.py"))["main"]
-        bench = main.__globals__
-        bench["WORKS"] = [bench["Work"](40, 4, {"learn, device input": 1e12})]
-        assert main(["--rows", "24", "--no-tests"]) == 0
-    output = capsys.readouterr().out
-    for text in ("not timings", "missed", "cuBLAS products", "chains.cu: fold", "labels agree"):
-        assert text in output
+@pytest.fixture
+def check(tmp_path):
+    """Runs the command on a host that lacks platformdirs. Gives its status and its verdicts."""
+    with emulated():  # it skips where the emulator cannot run
+        pass
+    (tmp_path / "compute-sanitizer").write_text(SANITIZER)
+    (tmp_path / "compute-sanitizer").chmod(0o755)
+    (tmp_path / "platformdirs.py").write_text("raise ModuleNotFoundError('platformdirs')")
+    environment = {"NUMBA_CACHE_DIR": user_cache_dir("codas-gpu"), **os.environ}
+    environment.update(PATH=f"{tmp_path}:{os.environ['PATH']}", PYTHONPATH=str(tmp_path))
+    environment.update(CUDA_VISIBLE_DEVICES="")
+
+    def run(*options):
+        command = [sys.executable, CHECKOUT / "bench/cuda_check.py", "--output", tmp_path, *options]
+        status = subprocess.run(command, env=environment).returncode
+        lines = (tmp_path / "summary.txt").read_text().splitlines()
+        return status, {line.split()[0]: line.split(" s  ")[1] for line in lines}
+
+    return run
+
+
+def test_a_rehearsal_goes_on_past_a_failing_stage(check, tmp_path):
+    status, verdicts = check("--emulated", "--only", "half-life", "memcheck", "racecheck", "tests")
+    assert (status, verdicts.pop("racecheck")) == (1, "FAILED: exit status 1")
+    assert verdicts == dict.fromkeys(["half-life", "memcheck", "tests"], "passed")
+    timings = (tmp_path / "half-life.txt").read_text()
+    for text in ("rehearsal", "cuBLAS products", "fold.cu: fold_384", "connect", "labels agree"):
+        assert text in timings
+
+
+def test_a_stage_that_hangs_is_ended(check):
+    assert check("--only", "synccheck", "--seconds", "1") == (
+        1,
+        {"synccheck": "FAILED: out of time"},
+    )
+
+
+def test_with_no_device_it_fails_and_does_not_skip(check, tmp_path):
+    assert check("--only", "memcheck") == (1, {"memcheck": "FAILED: exit status 1"})
+    assert "no CUDA device" in (tmp_path / "memcheck.txt").read_text()
+
+
+def test_every_stream_is_timed_against_its_targets(capsys, monkeypatch):
+    monkeypatch.syspath_prepend(CHECKOUT / "bench")
+    import cuda_check
+    import cuda_speed
+
+    assert tuple(cuda_speed.STREAMS) == cuda_check.STREAMS
+    for name in ("start", "blobs-128", "hard", "skewed"):
+        assert cuda_speed.main([name, "--emulated"]) == 0
+    assert "45,000,000, missed" in capsys.readouterr().out
+
+
+def test_a_package_that_does_not_import_is_an_error_and_no_skip(tmp_path):
+    (tmp_path / "sklearn.py").write_text("raise ModuleNotFoundError(\"No module named 'sklearn'\")")
+    command = [sys.executable, "-m", "pytest", "-m", "gpu", "tests/backends/cuda/test_card.py"]
+    environment = {**os.environ, "PYTHONPATH": str(tmp_path)}
+    result = subprocess.run(command, cwd=CHECKOUT, env=environment, capture_output=True, text=True)
+    assert result.returncode == pytest.ExitCode.INTERRUPTED and "1 error" in result.stdout
