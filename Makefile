@@ -19,7 +19,7 @@ test-oldest:
 	$(PYTHON) .ci/oldest_versions.py > build/oldest/versions.txt
 	build/oldest/bin/python -m pip install --quiet --only-binary :all: \
 		--constraint build/oldest/versions.txt \
-		--editable '.[dask,river]' pandas polars pytest pytest-xdist
+		--editable '.[dask,report,river]' pandas polars pytest pytest-xdist
 	PATH="$(CURDIR)/build/oldest/bin:$$PATH" python -m pytest -n 2 --dist loadfile \
 		--ignore tests/engine/test_auto.py --ignore tests/engine/test_choice.py \
 		--ignore tests/backends/cuda --ignore tests/test_packaging.py -k 'not emulated'

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from codas_gpu.estimator import CODAS
     from codas_gpu.model.calibration import calibrate
     from codas_gpu.plotting import plot
+    from codas_gpu.plotting.page import report
 
 __all__ = [
     "CODAS",
@@ -18,10 +19,16 @@ __all__ = [
     "ParameterWarning",
     "calibrate",
     "plot",
+    "report",
 ]
 
 # scikit-learn, Numba and matplotlib take seconds to import, which `--help` must not pay.
-_LAZY = {"CODAS": "estimator", "calibrate": "model.calibration", "plot": "plotting"}
+_LAZY = {
+    "CODAS": "estimator",
+    "calibrate": "model.calibration",
+    "plot": "plotting",
+    "report": "plotting.page",
+}
 
 
 def __getattr__(name: str) -> Any:

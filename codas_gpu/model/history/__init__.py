@@ -76,6 +76,10 @@ class History:
     def n_events(self) -> int:
         return int(self.ledger.totals["n_events"][0])
 
+    def frames(self) -> np.ndarray:
+        """The timeline, oldest first."""
+        return self.ledger.frames[: self.ledger.totals["n_frames"][0]].copy()
+
     def last_rows(self, learner: Learner) -> np.ndarray:
         """For each micro-cluster, the row of its latest sample."""
         return self.ledger.micro["last_row"][: learner.sizes()[0]].copy()
