@@ -122,7 +122,7 @@ def test_embeddings_keep_their_neighbours_and_no_colour_repeats():
 
 
 def test_the_largest_clusters_are_named_and_their_tags_do_not_overlap():
-    rows, y, model = topics()
+    _, y, model = topics()
     first, second = model.clusters().select(["cluster", "exemplars"]).to_pylist()[:2]
     texts = pd.Series([f"$topic {topic}^$" for topic in y], index=np.arange(len(y))[::-1])
     ax = plot(model, texts=texts, names={first["cluster"]: "mine"}, ax=Figure().add_subplot())
