@@ -1,0 +1,102 @@
+"""Groups points of low intrinsic dimension, such as coordinates, by the valleys in their density.
+
+A point's *level* is minus the logarithm of its density, so a valley is high. Regions merge unless
+the valley between them is deeper than a bar. Chance alone makes deep valleys along rings and
+threads, deeper than those between clouds that touch, so no one bar suits both. A low one is tried
+first, and stands if the regions that it leaves prove to be clouds.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from codas_gpu.model.tuning.background import is_background
+from codas_gpu.model.tuning.clouds import are_clouds
+from codas_gpu.model.tuning.neighbourhoods import (
+    NEIGHBOURS,
+    NOISE,
+    Neighbourhoods,
+    Search,
+    dimension,
+    ln,
+    nearest_others,
+)
+from codas_gpu.model.tuning.regions import Regions, merged, patches
+from codas_gpu.runtime.jit import kernel
+
+# The bars, in levels. The higher is _BAR + _THREAD_BAR / dimension, since each further dimension
+# of the shapes offers ways round a chance dip.
+_CLOUD_BAR, _BAR, _THREAD_BAR = 0.35, 0.27, 0.82
+_USUAL_CUT = 30  # a valley counts as deeper, by the fourth root, if its cut is more than this
+_NECK = 0.19  # and by this for each factor of e by which it is narrower than the regions
+_DEEPER_SIDE = 0.2  # the share that the deeper side has in its depth
+_PATCH_WIDTH = 1 / 20  # the least width of a region, as a share of its inner weight,
+_PATCH_WEIGHT = 60  # which counts up to that of two or three patches
+_THINNING = 10  # the shapes' dimension is read from one point in so many
+
+
+def valleys(graph: Neighbourhoods, search: Search) -> np.ndarray:
+    """Each point's group, or NOISE for one of an even background."""
+    levels = _levels(graph)
+    densest_first = np.argsort(levels, kind="stable")
+    heights = np.maximum(levels[:, None], levels[graph.who]).ravel()
+    judge = partial(_is_shallow, levels, densest_first)
+    regions = merged(patches(graph, np.zeros(len(levels)), heights), partial(judge, _CLOUD_BAR))
+    if len(regions.borders.a) and not are_clouds(graph, regions):
+        bar = _BAR + _THREAD_BAR / _shape_dimension(graph, search)
+        regions = merged(regions, partial(judge, bar))
+    return np.where(is_background(graph, regions, levels), NOISE, regions.of_point)
+
+
+def _levels(graph: Neighbourhoods) -> np.ndarray:
+    """Each point's level, from the volume and the mass of its neighbourhood. The usual one is 0."""
+    spans = np.cumsum(graph.lengths, axis=1)[:, -1]  # in order, which `sum` may not be
+    masses = graph.copies + graph.copies[graph.who].sum(axis=1)
+    volumes = dimension(graph.lengths, graph.points.shape[1]) * ln(spans / np.median(spans))
+    return volumes - ln(masses / np.median(masses))
+
+
+def _shape_dimension(graph: Neighbourhoods, search: Search) -> float:
+    """The dimension on the scale of a hundred points: about 1 for rings and threads."""
+    step = int(np.clip(len(graph.points) // (6 * NEIGHBOURS), 1, _THINNING))
+    some = np.ascontiguousarray(graph.points[::step])
+    return dimension(nearest_others(some, graph.who.shape[1], search)[1], some.shape[1])
+
+
+def _is_shallow(
+    levels: np.ndarray, densest_first: np.ndarray, bar: float, regions: Regions
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which valleys are below the bar. The shallow and the dense go first, as in a flood."""
+    a, b, cuts, heights, _ = regions.borders
+    members, starts = regions.members(densest_first)
+    levels = levels[members]
+    sums, depths = np.append(0, np.cumsum(levels)), np.empty((2, len(cuts)))
+    for side, out in zip((a, b), depths, strict=True):
+        _depths(levels, sums, starts, side, heights, out)
+    depth = depths.min(axis=0)
+    depth += _DEEPER_SIDE * np.minimum(depths.max(axis=0) - depth, depth)
+    widths = (
+        np.maximum(regions.widths, _PATCH_WIDTH * regions.inner.clip(max=_PATCH_WEIGHT)) + 2.0**-20
+    )
+    depth *= np.sqrt(np.sqrt(cuts / _USUAL_CUT))
+    depth += _NECK * ln(np.minimum(widths[a], widths[b]) / cuts)
+    return depth < bar, -depth - heights
+
+
+@kernel
+def _depths(
+    levels: np.ndarray,
+    sums: np.ndarray,
+    starts: np.ndarray,
+    regions: np.ndarray,
+    heights: np.ndarray,
+    depths: np.ndarray,
+) -> None:
+    """How far each pass is above the mean level of those points of its region that lie below it."""
+    for at in range(len(regions)):
+        first = starts[regions[at]]
+        low, high = first + 1, starts[regions[at] + 1]
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if levels[middle] <= heights[at] else (low, middle)
+        depths[at] = heights[at] - (sums[low] - sums[first]) / (low - first)
