@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from codas_gpu.cli.tables import Features, Options, Stream
+from codas_gpu.cli.tables import Features, InputError, Options, Stream
 from codas_gpu.cli.tables.lines import is_pipe
 from codas_gpu.cli.warm_up import warm_up
 from codas_gpu.model.snapshot import Snapshot
@@ -11,6 +11,10 @@ _WIDTHS = (2, 64)  # few features and many take different code
 
 
 def read_options(arguments: Namespace) -> Options:
+    if arguments.keep_features and str(getattr(arguments, "output", "")).lower().endswith(".npy"):
+        raise InputError(
+            "--keep-features needs a table as the output; a .npy has the labels alone."
+        )
     options = Options(**{name: getattr(arguments, name) for name in Options._fields})
     return options._replace(decimal={"point": ".", "comma": ","}.get(arguments.decimal))
 

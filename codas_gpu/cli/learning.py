@@ -111,7 +111,8 @@ class Learning:
 
     def _note(self, chunk: Chunk, labels: np.ndarray) -> None:
         if file := self.files[chunk.input]:
-            file.rows, file.n_bytes, file.finished = chunk.start + chunk.size, chunk.n_bytes, False
+            n_bytes = os.path.getsize(self._inputs[chunk.input])
+            file.rows, file.n_bytes, file.finished = chunk.start + chunk.size, n_bytes, False
             self._unsealed.add(chunk.input)
             if spool := self.spools.get(chunk.input):
                 spool.append(chunk.spread(labels))

@@ -46,7 +46,10 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     add("--columns", action="append", default=[], help="the features (default: all numeric ones)")
     add("--exclude", action="append", default=[], metavar="COLUMNS", help="not these")
     add("--truth", metavar="COLUMN", help="true classes, to measure the labels against")
+    add("--time", metavar="COLUMN", help="each row's time: ISO 8601, or seconds since 1970")
+    add("--keep-features", action="store_true", help="write the features to the output too")
     add("--skip-invalid", action="store_true", help="label faulty rows -1 instead of stopping")
+    add("--skip-rows", type=_count, default=0, metavar="N", help="lines above the table")
     add("--header", action=argparse.BooleanOptionalAction, help="whether columns have names")
     add("--delimiter", type=_delimiter, help="a character, tab or space (default: detected)")
     add("--decimal", choices=("point", "comma"), help="the decimal mark (default: detected)")
@@ -134,7 +137,7 @@ def _add_inputs(parser: argparse.ArgumentParser) -> None:
         "inputs",
         metavar="INPUT",
         nargs="+",
-        help="CSV, TSV or JSON Lines (also gzipped), Parquet, .npy, or - for standard input",
+        help="CSV, TSV, JSON Lines, Parquet (or a folder of it), Feather, ORC, .npy, or - for a pipe",
     )
 
 

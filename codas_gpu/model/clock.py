@@ -10,7 +10,7 @@ from codas_gpu.core.durations import MICROSECOND
 
 # Times are int64 microseconds since 1970, UTC. This is NumPy's NaT, and below every time.
 NO_TIME = -(2**63)
-_LARGEST_SECONDS = 10**11  # the year 5138; a larger number is in some finer unit
+LARGEST_SECONDS = 10**11  # the year 5138; a larger number is in some finer unit
 HalfLife = int | timedelta | None
 
 
@@ -43,25 +43,31 @@ def as_times(timestamps: Any) -> np.ndarray:
 
     A time without a zone is taken as UTC.
     """
-    given = values = np.asarray(timestamps)
-    if values.dtype.kind not in "iufM":
-        times = [_plain(each) for each in values.ravel().tolist()]
-        values = np.array(times, "datetime64[us]").reshape(values.shape)
-    if values.dtype.kind == "M":
-        times = values.astype("datetime64[us]").view(np.int64)
-        bad = np.isnat(values) | (np.abs(times) > _LARGEST_SECONDS * 10**6)
-    else:
-        seconds = values.astype(np.float64)
-        bad = ~(np.abs(seconds) <= _LARGEST_SECONDS)
-        whole, fraction = np.divmod(np.where(bad, 0, seconds), 1)
-        times = whole.astype(np.int64) * 10**6 + np.rint(fraction * 10**6).astype(np.int64)
-    if bad.any():
+    given = np.asarray(timestamps)
+    times = times_or_none(given)
+    if (bad := times == NO_TIME).any():
         row = int(np.argmax(bad))
         raise ValueError(
             f"the timestamp of row {row} is {given.flat[row]}; timestamps must be dates "
-            f"and times, or seconds since 1970 within ±{_LARGEST_SECONDS:g}"
+            f"and times, or seconds since 1970 within ±{LARGEST_SECONDS:g}"
         )
     return times
+
+
+def times_or_none(values: np.ndarray) -> np.ndarray:
+    """As `as_times`, with `NO_TIME` for each value that is not a time."""
+    if values.dtype.kind not in "iufM":
+        plain = [_plain(each) for each in values.ravel().tolist()]
+        values = np.array(plain, "datetime64[us]").reshape(values.shape)
+    if values.dtype.kind == "M":
+        times = values.astype("datetime64[us]").view(np.int64)
+        bad = np.isnat(values) | (np.abs(times) > LARGEST_SECONDS * 10**6)
+    else:
+        seconds = values.astype(np.float64)
+        bad = ~(np.abs(seconds) <= LARGEST_SECONDS)
+        whole, fraction = np.divmod(np.where(bad, 0, seconds), 1)
+        times = whole.astype(np.int64) * 10**6 + np.rint(fraction * 10**6).astype(np.int64)
+    return np.where(bad, NO_TIME, times)
 
 
 def _plain(timestamp: Any) -> np.datetime64 | None:

@@ -256,7 +256,7 @@ def test_a_diagnosis_is_a_plain_message(run, monkeypatch):
 
 MISTAKES = {
     "cluster none.csv": "none.csv: No such file",
-    "cluster .": "Is a folder",
+    "cluster .": "is a folder",
     "cluster - -": "only once",
     "cluster - --labels final": "second pass",
     "cluster x.csv --radius -1": "--radius must be a number",

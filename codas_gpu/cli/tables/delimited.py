@@ -3,242 +3,164 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv
 
 from codas_gpu.cli.tables.cells import matrix
-from codas_gpu.cli.tables.layout import MOST_LINES, Layout, find_layout, split
-from codas_gpu.cli.tables.lines import HEAD_BYTES, LONGEST_LINE, Lines, Piece, after_last_line
-from codas_gpu.cli.tables.source import Block, Column, InputError, Kind, Options, positions
-from codas_gpu.cli.tables.spelling import COMMENT, Evidence, decimal_mark
-from codas_gpu.model.input import MOST_FEATURES
+from codas_gpu.cli.tables.layout import Layout, find_layout
+from codas_gpu.cli.tables.lines import LONGEST_LINE, Lines, Piece
+from codas_gpu.cli.tables.source import Block, InputError, Options, Source, unnamed_schema
+from codas_gpu.cli.tables.spelling import COMMENT, ONE_MARK
+from codas_gpu.cli.tables.splitting import after_last_row, parse, parse_as_text, tidied
+from codas_gpu.model.columns import JUDGED_ROWS
 
-_TOTAL = re.compile(r"\s*(?:(?:grand |sub)?totals?|sum|average|mean):?\s*", re.I)
-_WORD = re.compile(rb'(?:"[^"]*"|\S)+')
+# The table is looked for in this many lines, comments aside, or in fewer long ones.
+_MOST_LINES, _FEWEST_LINES, _ENOUGH_BYTES = 1012, 12, 2**17
+_TWO_WAYS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
-class Delimited:
-    typed = False
+class Delimited(Source):
+    is_text = True
 
     def __init__(self, lines: Lines, options: Options) -> None:
-        self.name, self.is_pipe = lines.name, lines.is_pipe
-        self._lines, self._decimal = lines, options.decimal
-        self._layout, self._offset, head = self._find_table(options)
-        delimiter, width, names, _, rows_above, numeric, titles = self._layout
-        self.named = names is not None
-        self.notes = [f"{self.name}: {titles} line(s) above the table passed over"] * bool(titles)
-        self._keys = positions(width)
-        # As in Arrow, a quote opens only at the start of a cell. One that spans lines must also
-        # close at a cell's end: otherwise it is a stray one, about to swallow rows.
-        edge = re.escape(delimiter.encode()) + rb"\r\n"
-        self._closed = re.compile(
-            rb'(?:[^"]++|(?<=[^%b])"|"(?:[^"]++|"")*+"(?![^%b])|"(?:[^"\r\n]++|"")*+")*+'
-            % (edge, edge)
-        )
-        self.columns = [Column(name, Kind.NUMBERS, pa.string()) for name in names or self._keys]
-        if doubtful := set(range(width)) - numeric:
-            head = self._tidied(head[self._offset :])
-            table, _ = self._parse_as_text(head[: self._whole_rows(head)], rows_above + 1)
-            for at in doubtful:
-                kind = Evidence().add(cell.as_py() for cell in table[at].unique()).kind
-                self.columns[at] = self.columns[at]._replace(kind=kind)
+        super().__init__(lines.name)
+        self.is_pipe, self._lines, self._decimal = lines.is_pipe, lines, options.decimal
+        layout, self._offset = self._find_table(options)
+        self._delimiter, self._width = layout.delimiter, layout.width
+        self._first_row = lines.skipped + layout.rows_above + 1
+        self.named = layout.names is not None
+        self.schema = unnamed_schema(layout.width, pa.string())
+        if layout.names:
+            self.schema = pa.schema([(name, pa.string()) for name in layout.names])
+        if (titles := layout.rows_above - self.named) > 0:
+            self.notes.append(f"{self.name}: {titles} line(s) above the table passed over")
+        self.remedy = " If the header or the data begins further down, give --skip-rows."
+        if not self.named:
+            self.remedy += " If this row has the columns' names, give --header."
 
-    def blocks(self, features: list[int], others: list[int]) -> Iterator[Block]:
-        first, rest, skip = self._layout.rows_above + 1, b"", self._offset
-        for piece in self._lines:
-            data = rest + self._tidied(piece.data[skip:])
-            end, skip = self._whole_rows(data), max(skip - len(piece.data), 0)
-            rest = data[end:]
+    def head(self) -> pa.Table:
+        for piece in self._whole_rows(lambda: self._first_row, peek=True):
+            table = self._as_text(piece.data, self._first_row)[0]
+            if not (blank := _blank(table, np.ones(len(table), bool))).all():
+                return table.filter(~blank).slice(0, JUDGED_ROWS)
+        return self.schema.empty_table()
+
+    def blocks(self, features: dict[int, int], others: list[int]) -> Iterator[Block]:
+        first, scalars = self._first_row, [at for at, width in features.items() if not width]
+        types = [
+            pa.float64() if features.get(at) == 0 else pa.string() for at in range(self._width)
+        ]
+        for piece in self._whole_rows(lambda: first, peek=False):  # noqa: B023
+            table, faults = None, dict[int, str]()
+            # Semicolons come from countries that write a thousand as 1.000, so no mark is assumed.
+            if self._decimal or self._delimiter != ";":
+                with suppress(pa.ArrowInvalid):  # on all cores, if nothing is wrong in the piece
+                    table = parse(piece.data, self._delimiter, types, self._decimal or ".")
+            if table is None:
+                table, faults = self._as_text(piece.data, first)
+                self._decimal = self._decimal or self._find_decimal(table, scalars, first)
+            rows = matrix(table.column, features, self._decimal or ".")
+            numbers = np.arange(first, first + len(table))
+            first += len(table)
+            if (blank := _blank(table, np.isnan(rows[:, 0]))).any():
+                positions = np.cumsum(~blank) - 1
+                faults = {int(positions[at]): why for at, why in faults.items() if not blank[at]}
+                table, rows, numbers = table.filter(~blank), rows[~blank], numbers[~blank]
+            yield Block(rows, table.column, numbers, faults, piece.share, piece.unterminated)
+
+    def _find_table(self, options: Options) -> tuple[Layout, int]:
+        """The layout, and the number of bytes above the first row of data."""
+        lines, count, size = list[bytes](), 0, 0
+
+        def layout(final: bool) -> tuple[Layout, int] | None:
+            self._lines.check_text(b"".join(lines), self._lines.skipped + 1)
+            found = find_layout(self.name, [line.decode() for line in lines], options, final)
+            return found and (found, sum(map(len, lines[: found.lines_above])))
+
+        for piece in self._lines.pieces(peek=True):
+            for line in piece.data.splitlines(keepends=True):
+                lines.append(line)
+                if line.strip() and not line.startswith(b"#"):
+                    count, size = count + 1, size + len(line)
+                if enough := count >= _MOST_LINES or (
+                    count >= _FEWEST_LINES and size > _ENOUGH_BYTES
+                ):
+                    break
+            if enough:
+                break
+            if self.is_pipe and (found := layout(final=False)):
+                return found
+        found = layout(final=True)
+        assert found
+        return found
+
+    def _whole_rows(self, next_row: Callable[[], int], peek: bool) -> Iterator[Piece]:
+        """The pieces below the header, cut between rows even where a quoted cell spans lines."""
+        rest, skip = b"", self._offset
+        for piece in self._lines.pieces(peek):
+            data = rest + tidied(piece.data[skip:], self._delimiter)
+            end, skip = after_last_row(data, self._delimiter), max(skip - len(piece.data), 0)
             if end:
-                block, count = self._block(piece._replace(data=data[:end]), features, first)
-                first += count
-                yield block
-            if len(rest) > LONGEST_LINE:
+                yield piece._replace(data=data[:end])
+            if len(rest := data[end:]) > LONGEST_LINE:
                 break
         if rest:
             raise InputError(
-                f'{self.name}, row {first}: a cell begins with a quote (") that is never closed.'
+                f"{self.name}, row {next_row()}: a cell begins with a quote that is never closed."
             )
 
-    def _find_table(self, options: Options) -> tuple[Layout, int, bytes]:
-        """The layout, the offset of the first row of data, and the file's first bytes."""
-        head, blocks, final = b"", self._lines.peek(), False
-        while not final:
-            block = next(blocks, None)
-            head += block or b""
-            lines, enough = _first_lines(head)
-            final = enough or block is None
-            if not (final or self.is_pipe):
-                continue
-            self._lines.text(b"".join(lines), 1)
-            self._refuse_too_wide(lines)
-            layout = find_layout(self.name, [line.decode() for line in lines], options, final)
-            if layout:
-                return layout, sum(map(len, lines[: layout.lines_above])), head
-        if sum(bool(line.strip(b" \t\r\n,;")) for line in lines) < 2:
-            raise InputError(f"{self.name} has no rows of data.")
-        raise InputError(
-            f"{self.name} has no numeric column in its first {len(lines):,} lines. If its cells "
-            "are not separated by commas, semicolons, tabs, bars or spaces, give --delimiter."
-        )
-
-    def _refuse_too_wide(self, lines: list[bytes]) -> None:
-        for row, line in enumerate(lines, 1):
-            if max(map(line.count, b",;\t|")) > 2 * MOST_FEATURES or (
-                line.count(b" ") > 2 * MOST_FEATURES and not re.search(rb"[,;\t|]|  ", line)
-            ):
-                raise InputError(
-                    f"{self.name}, row {row} has far more cells than the limit of "
-                    f"{MOST_FEATURES:,} features."
-                )
-
-    def _tidied(self, data: bytes) -> bytes:
-        """Where spaces are the delimiter, a run of them is one."""
-        if self._layout.delimiter != " ":
-            return data
-        loose = (b"  ", b"\t", b"\n ", b"\r ", b" \n", b" \r")
-        if not (data.startswith(b" ") or data.endswith(b" ") or any(map(data.__contains__, loose))):
-            return data
-        words = _WORD.findall if b'"' in data else bytes.split
-        return b"".join(b" ".join(words(line)) + b"\n" for line in data.splitlines())
-
-    def _whole_rows(self, data: bytes) -> int:
-        """Where the last row ends that is not cut off within quotes."""
-        end = len(data)
-        if b'"' not in data or _quotes_pair_on_each_line(data):
-            return end
-        while (closed := self._closed.match(data, 0, end)) and closed.end() < end:
-            end = after_last_line(data, closed.end())
-        return end
-
-    def _block(self, piece: Piece, features: list[int], first: int) -> tuple[Block, int]:
-        """The piece's rows, and their count with the blank ones."""
-        table = self._parse_as_numbers(piece.data, features)
-        faults: dict[int, str] = {}
-        if table is None:
-            table, faults = self._parse_as_text(piece.data, first)
-            self._decimal = self._decimal or self._find_decimal(table, features, first)
-        count = len(table)
-        rows = matrix([table[at] for at in features], [1] * len(features), self._decimal or ".")
-        numbers = np.arange(first, first + count)
-        if (blank := _blank(table, rows)).any():
-            table, rows, numbers = table.filter(~blank), rows[~blank], numbers[~blank]
-        faults = {int(np.searchsorted(numbers, first + at)): why for at, why in faults.items()}
-        if piece.last and _ends_in_totals(table):
-            faults[len(table) - 1] = "this is a row of totals, not of data"
-        return Block(rows, table.column, numbers, faults, piece.n_bytes, piece.share), count
-
-    def _parse_as_numbers(self, data: bytes, features: list[int]) -> pa.Table | None:
-        """The quick way, on all cores, for a block with nothing wrong in it."""
-        if self._decimal or self._layout.delimiter != ";":
-            with suppress(pa.ArrowInvalid):
-                return self._parse(data, features)
-        return None
-
-    def _parse_as_text(self, data: bytes, first: int) -> tuple[pa.Table, dict[int, str]]:
+    def _as_text(self, data: bytes, first: int) -> tuple[pa.Table, dict[int, str]]:
         """Every row, cut or padded to the table's width, and the faults of those that were."""
-        self._lines.text(data, first)
-        delimiter, width = self._layout[:2]
-        odd: dict[int, list[str]] = {}
-        faults = {}
-
-        def keep(row: csv.InvalidRow) -> str:
-            text = "" if COMMENT.match(row.text) else row.text
-            cells = next(split([text], delimiter), (0, []))[1]
-            if "".join(cells[width:] if len(cells) >= width else cells).strip():
-                faults[row.number - 1] = self._why_misshapen(len(cells))
-            odd[row.number - 1] = (cells + [""] * width)[:width]
-            return "skip"
-
-        table = self._parse(data or b"\n", [], keep)
-        if odd:
-            mended = pa.table(list(zip(*odd.values(), strict=True)), schema=table.schema)
-            is_odd = np.zeros(len(table) + len(odd), bool)
-            is_odd[list(odd)] = True
-            order = np.argsort(np.argsort(is_odd, kind="stable"))
-            table = pa.concat_tables([table, mended]).take(order)
+        self._lines.check_text(data, first)
+        table, misshapen = parse_as_text(data, self._delimiter, self._width)
+        faults, mended, width = {}, [], self._width
+        for at, cells in misshapen.items():
+            if COMMENT.match(self._delimiter.join(cells)):
+                cells = []
+            elif len(cells) < width:
+                missing = self.schema[len(cells)].name or str(len(cells) + 1)
+                has = f"{len(cells)} of {width} cells, and none for {missing!r}"
+                faults[at] = f"the row is short: it has {has}"
+            elif "".join(cells[width:]).strip():
+                has = f"{len(cells)} cells, and the table has {width} columns"
+                faults[at] = f"the row is too long: it has {has}"
+            mended.append((cells + [""] * width)[:width])
+        if mended:
+            is_mended = np.zeros(len(table) + len(mended), bool)
+            is_mended[list(misshapen)] = True
+            both = [table, pa.table(list(zip(*mended, strict=True)), schema=table.schema)]
+            table = pa.concat_tables(both).take(np.argsort(np.argsort(is_mended, kind="stable")))
         return table, faults
 
-    def _why_misshapen(self, count: int) -> str:
-        width = self._layout.width
-        if count < width:
-            missing = (self._layout.names or self._keys)[count] or str(count + 1)
-            return f"the row is short: it has {count} of {width} cells, and none for {missing!r}"
-        return f"the row is too long: it has {count} cells, and the table has {width} columns"
-
-    def _parse(
-        self, data: bytes, numeric: list[int], on_odd: Callable[[csv.InvalidRow], str] | None = None
-    ) -> pa.Table:
-        types = dict.fromkeys(self._keys, pa.string())
-        types.update({self._keys[at]: pa.float64() for at in numeric})
-        return csv.read_csv(
-            pa.BufferReader(data),
-            csv.ReadOptions(
-                column_names=self._keys,
-                use_threads=on_odd is None,  # Arrow numbers odd rows only on one thread
-                block_size=len(data) + 1 if on_odd else max(2**20, 2**11 * len(types)),
-            ),
-            csv.ParseOptions(
-                delimiter=self._layout.delimiter,
-                newlines_in_values=b'"' in data,
-                ignore_empty_lines=False,  # they count in the rows' numbers
-                invalid_row_handler=on_odd,
-            ),
-            csv.ConvertOptions(
-                column_types=types, null_values=[], decimal_point=self._decimal or "."
-            ),
-        )
-
     def _find_decimal(self, table: pa.Table, features: list[int], first: int) -> str | None:
-        def marked() -> Iterator[tuple[str, str]]:
-            for at in features:
-                found = pc.indices_nonzero(pc.match_substring_regex(table[at], "[.,]"))
-                for row in found[:MOST_LINES].to_pylist():
-                    place = f"{self.name}, row {first + row}, column {self.columns[at].name!r}"
-                    yield place, table[at][row].as_py()
-
-        # Semicolons come from countries that write a thousand as 1.000.
-        return decimal_mark(marked(), doubtful=",." if self._layout.delimiter == ";" else ",")
-
-
-def _first_lines(head: bytes) -> tuple[list[bytes], bool]:
-    """The lines in which to look for the table, and whether more would be of no use."""
-    lines, count, size = [], 0, 0
-    for line in islice(head.splitlines(keepends=True), 100 * MOST_LINES):
-        lines.append(line)
-        if line.strip() and not line.startswith(b"#"):
-            count, size = count + 1, size + len(line)
-        if count == MOST_LINES or (count >= 12 and size > HEAD_BYTES // 16):
-            return lines, True
-    return lines, len(head) > 2 * LONGEST_LINE
+        """The decimal mark of the first cell that can be read only one way, if any has a mark."""
+        doubt = None
+        for at in features:
+            marked = pc.indices_nonzero(pc.match_substring_regex(table[at], "[.,]"))
+            for row in marked[:JUDGED_ROWS].to_pylist():
+                if found := ONE_MARK.fullmatch(cell := table[at][row].as_py().strip()):
+                    is_usual = found[1] == "." and self._delimiter != ";"
+                    if is_usual or not _TWO_WAYS.fullmatch(cell):
+                        return found[1]
+                    doubt = doubt or (
+                        f"{self.name}, row {first + row}, column {self.schema[at].name!r}: "
+                        f"{cell!r} can be read two ways, as {cell.replace(',', '.')} or as "
+                        f"{cell.replace(found[1], '')}. If the mark is a decimal one, give "
+                        f"--decimal {'comma' if ',' in cell else 'point'}; otherwise remove it."
+                    )
+        if doubt:
+            raise InputError(doubt)
+        return None
 
 
-def _quotes_pair_on_each_line(data: bytes) -> bool:
-    codes = np.frombuffer(data, np.uint8)
-    quotes = np.flatnonzero(codes == ord('"'))
-    ends = np.flatnonzero(codes == ord("\n" if b"\n" in data else "\r"))
-    return len(quotes) % 2 == 0 and not (np.searchsorted(quotes, ends) & 1).any()
-
-
-def _blank(table: pa.Table, rows: np.ndarray) -> np.ndarray:
-    blank = np.isnan(rows[:, 0])
-    for cells in table.itercolumns() if blank.any() else ():
-        if cells.type != pa.string():  # it was parsed as numbers, so none of its cells is empty
-            return np.zeros_like(blank)
-        lengths = pc.binary_length(pc.utf8_trim_whitespace(cells.filter(blank)))
-        blank[blank] = lengths.to_numpy() == 0
-        if not blank.any():
-            break
-    return blank
-
-
-def _ends_in_totals(table: pa.Table) -> bool:
-    texts = (cells for cells in table.itercolumns() if cells.type == pa.string())
-    return len(table) > 2 and any(
-        _TOTAL.fullmatch(cells[-1].as_py()) and pc.index(cells, cells[-1]).as_py() == len(cells) - 1
-        for cells in texts
-    )
+def _blank(table: pa.Table, suspects: np.ndarray) -> np.ndarray:
+    """Which of the `suspects` among the rows have nothing but spaces in their cells."""
+    for cells in table.itercolumns():
+        # A column that was parsed as numbers has no empty cell.
+        if cells.type != pa.string() or not suspects.any():
+            return np.zeros_like(suspects)
+        lengths = pc.binary_length(pc.utf8_trim_whitespace(cells.filter(suspects)))
+        suspects[suspects] = lengths.to_numpy() == 0
+    return suspects

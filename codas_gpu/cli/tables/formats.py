@@ -1,9 +1,11 @@
-"""Which reader an input needs. Its content says so, since a pipe has no name to go by."""
+"""Which reader an input needs. Its first bytes say so, since a pipe has no name to go by."""
 
-import errno
 import os
 import re
+from collections.abc import Sequence
+from pathlib import Path
 
+from codas_gpu.cli.tables.columnar import Columnar
 from codas_gpu.cli.tables.delimited import Delimited
 from codas_gpu.cli.tables.json_lines import JsonLines
 from codas_gpu.cli.tables.lines import Lines, is_pipe
@@ -11,42 +13,70 @@ from codas_gpu.cli.tables.npy import Npy
 from codas_gpu.cli.tables.source import InputError, Options, Source
 from codas_gpu.cli.tables.spelling import COMMENT
 
-_NPY, _PARQUET = b"\x93NUMPY", b"PAR1\x15"
-_JSON = re.compile(rb"""\{(?:["'}]|$)|\[-?\d[\d.eE+-]*,""")
+_START_BYTES = 64
+_BINARY = {
+    ".npy": rb"\x93NUMPY",
+    "Parquet": rb"PAR1\x15",
+    "Feather": rb"ARROW1\0",
+    "Arrow stream": rb"\xff{4}",
+    "ORC": rb"(?s)ORC.*[\0-\x08]",
+}
 _UNREADABLE = {
-    _NPY: "is a .npy file, which can be neither piped nor gzipped",
-    _PARQUET: "is a Parquet file, which can be neither piped nor gzipped",
-    b"PK\x03\x04": "is a zip archive, such as .xlsx or .npz. Save the table as .csv or .npy",
-    b"\xd0\xcf\x11\xe0": "is an Excel workbook. Save the table as .csv",
-    b"[{": "is a JSON array. Save it as JSON Lines, with one object on each line",
-    b"[[": "is a JSON array. Save it as JSON Lines, with one object on each line",
+    **{
+        magic: f"is {name}, which can be neither piped nor compressed"
+        for name, magic in _BINARY.items()
+    },
+    rb"\xfd7zXZ": "is compressed with xz. Pipe it in through xzcat, or use gzip or zstd",
+    rb"PK\x03\x04": "is a zip archive, such as .zip, .xlsx or .npz. Save the table as .csv or .npy",
+    rb"\xd0\xcf\x11\xe0": "is an Excel workbook. Save the table as .csv",
+    rb"FEA1[\0-\xff]*\0": "is Feather of version 1. Save it in version 2",
+    rb"\[\s*[\[{]": "is a JSON array. Save it as JSON Lines, an object on each line",
 }
 
 
+def input_files(paths: Sequence[str]) -> list[str]:
+    """The paths, with each folder replaced by the Parquet files in it."""
+    return [file for path in paths for file in (_parts(path) if os.path.isdir(path) else [path])]
+
+
 def open_source(path: str, options: Options) -> Source:
-    if os.path.isdir(path):
-        raise IsADirectoryError(errno.EISDIR, "Is a folder; name the files in it", path)
-    if not is_pipe(path):
-        with open(path, "rb") as file:
-            magic = file.read(len(_NPY))
-        if magic == _NPY:
-            return Npy(path)
-        if magic.startswith(b"PAR1") and not magic.decode("latin-1").isprintable():
-            from codas_gpu.cli.tables.parquet import Parquet  # slow to import
-
-            return Parquet(path)
-    lines = Lines(path, options.encoding)
-    start = _start(lines)
+    if not is_pipe(path) and (format := _binary_format(path)):
+        return Npy(path) if format == ".npy" else Columnar(path, format)
+    lines = Lines(path, options.encoding, options.skip_rows)
+    start = _start_of_text(lines)
     for magic, complaint in _UNREADABLE.items():
-        if start.startswith(magic):
+        if re.match(magic, start):
             raise InputError(f"{lines.name} {complaint}.")
-    return JsonLines(lines) if _JSON.match(start) else Delimited(lines, options)
+    return (
+        JsonLines(lines) if re.match(rb"""\{\s*(["'}]|$)""", start) else Delimited(lines, options)
+    )
 
 
-def _start(lines: Lines) -> bytes:
-    """The first bytes after any comments, without white space."""
-    for block in lines.peek():
-        for line in re.finditer(rb"\S[^\r\n]*", block):
-            if not COMMENT.match(line[0][:8].decode("latin-1")):
-                return b"".join(block[line.start() : line.start() + 64].split())
+def _parts(folder: str) -> list[str]:
+    """In order of their names, with part-2 before part-10."""
+    parts = [
+        str(path)
+        for path in Path(folder).rglob("*")  # writers give their own records these first letters
+        if path.is_file() and not any(name[0] in "._" for name in path.relative_to(folder).parts)
+    ]
+    parts.sort(key=lambda part: re.sub(r"\d+", lambda digits: digits[0].zfill(20), part))
+    stranger = next((part for part in parts if _binary_format(part) != "Parquet"), None)
+    if stranger or not parts:
+        why = f"{stranger} is not a Parquet file" if stranger else "it has no Parquet files"
+        raise InputError(f"{folder} is a folder, and {why}. Name the files to read.")
+    return parts
+
+
+def _binary_format(path: str) -> str | None:
+    with open(path, "rb") as file:
+        start = file.read(_START_BYTES)
+    return next((name for name, magic in _BINARY.items() if re.match(magic, start)), None)
+
+
+def _start_of_text(lines: Lines) -> bytes:
+    """The first bytes after any white space and comments."""
+    for piece in lines.pieces(peek=True):
+        for line in re.finditer(rb"\S[^\r\n]*", piece.data):
+            if not COMMENT.match(line[0][:_START_BYTES].decode("latin-1")):
+                return piece.data[line.start() : line.start() + _START_BYTES]
     return b""

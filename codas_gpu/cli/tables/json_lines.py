@@ -1,145 +1,135 @@
-"""JSON Lines: an object on each line, or a bare list of numbers."""
+"""JSON Lines: an object on each line."""
 
-import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.json
+import pyarrow.compute as pc
+from pyarrow import json
 
-from codas_gpu.cli.tables.cells import as_text, matrix, value_text
+from codas_gpu.cli.tables.cells import as_text, matrix
 from codas_gpu.cli.tables.lines import Lines
-from codas_gpu.cli.tables.source import Block, Column, InputError, Kind
-from codas_gpu.cli.tables.spelling import COMMENT, Evidence
+from codas_gpu.cli.tables.source import Block, InputError, Source
+from codas_gpu.cli.tables.spelling import COMMENT
+from codas_gpu.model.columns import JUDGED_ROWS
 
-_HEAD_ROWS = 2000
 _MOST_NOTES = 20
-_SCALARS = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
-_LISTS = pa.list_(pa.float64())
+# Arrow gives an object the keys of all that are parsed with it, so nested ones go a few at a time.
+_MOST_NESTED_LINES = 256
+# Arrow wants one type for each key, and knows neither NaN nor whole numbers beyond 64 bits. For
+# such lines each bare value is put in quotes, behind a mark by which it is later made bare again.
+_STRING_OR_BARE = re.compile(rb'"(?:[^"\\]++|\\.)*+"|(-?\d[\d.eE+-]*|true|false|NaN|-?Infinity)')
+_MARKED = r'^\x00|"\\u0000([^"]*)"'
+# Half of a surrogate pair, as in a text that was cut within an emoji, is not UTF-8.
+_ESCAPE = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re.I)
+_NUMERIC_TYPE = re.compile(r"null|(list<item: )?(int64|double)>?")
 
-Record = dict[str, Any]
 
-
-class JsonLines:
-    named, typed = True, False
+class JsonLines(Source):
+    is_text = True
 
     def __init__(self, lines: Lines) -> None:
-        self.name, self.is_pipe = lines.name, lines.is_pipe
-        self.notes: list[str] = []
-        self._lines = lines
-        heads = (self._records(block.splitlines()[:_HEAD_ROWS], 1) for block in lines.peek())
-        records, _, faults = next((head for head in heads if head[0]), ([], None, {}))
-        keys = dict.fromkeys(key for record in records for key in record)
-        if not keys:
+        super().__init__(lines.name)
+        self.is_pipe, self._lines, self._keys = lines.is_pipe, lines, pa.table({})
+        table, _, faults = self._first_rows()
+        if not table.num_columns:
             raise InputError(
                 f"{self.name} is not JSON Lines, which has one whole object with named values on "
                 f"each line: {faults.get(0, 'its objects are empty')}."
             )
-        values = {key: [r[key] for r in records if r.get(key) is not None] for key in keys}
-        self._keys = list(keys)
-        self.columns = [_column(key, values[key]) for key in keys]
-        self._types = [_arrow_type(values[key]) for key in keys]
+        self._keys = pa.table({key: pa.nulls(0) for key in table.column_names})
+        self.schema = pa.schema([(key, pa.string()) for key in table.column_names])
 
-    def blocks(self, features: list[int], others: list[int]) -> Iterator[Block]:
-        first, widths = 1, [self.columns[at].width for at in features]
-        for piece in self._lines:
-            count = piece.data.count(b"\n") + (not piece.data.endswith((b"\n", b"\r")))
-            numbers, faults = np.arange(first, first + count), dict[int, str]()
-            columns = self._parse_with_arrow(piece.data, features, count)
-            if columns is None:
-                lines = piece.data.splitlines()
-                records, numbers, faults = self._records(lines, first)
-                columns, count = self._columns(records, features), len(lines)
-            first += count
-            rows = matrix([columns[at] for at in features], widths, ".")
-            for at in others:
-                columns[at] = as_text(columns[at])
-            yield Block(rows, columns.__getitem__, numbers, faults, piece.n_bytes, piece.share)
+    def head(self) -> pa.Table:
+        return pa.table(list(map(as_text, self._first_rows()[0].columns)), self.schema)
 
-    def _parse_with_arrow(
-        self, data: bytes, features: list[int], count: int
-    ) -> list[pa.ChunkedArray] | None:
-        """The quick way, for `count` lines that are each like the first ones."""
-        types = list(self._types)
-        for at in features:
-            types[at] = pa.float64() if types[at] == pa.int64() else types[at]
-        if any(type is None for type in types):
-            return None
-        with suppress(pa.ArrowInvalid, UnicodeError):
-            table = pyarrow.json.read_json(
-                pa.BufferReader(data),
-                parse_options=pyarrow.json.ParseOptions(
-                    pa.schema(zip(self._keys, types, strict=True)),
-                    unexpected_field_behavior="error",
-                ),
-            )
-            table.validate(full=True)
-            if len(table) == count:
-                return table.columns
-        return None
+    def blocks(self, features: dict[int, int], others: list[int]) -> Iterator[Block]:
+        first = self._lines.skipped + 1
+        for piece in self._lines.pieces():
+            lines = piece.data.splitlines()
+            table, numbers, faults = self._parse(lines, first)
+            first += len(lines)
+            for key in table.column_names[len(self.schema) :]:
+                note = f"{self.name}: the key {key!r} is not in the first rows, and was passed over"
+                if len(self.notes) < _MOST_NOTES and note not in self.notes:
+                    self.notes.append(note)
+            rows = matrix(table.column, features)
+            yield Block(rows, table.column, numbers, faults, piece.share, piece.unterminated)
 
-    def _records(
-        self, lines: list[bytes], first: int
-    ) -> tuple[list[Record], np.ndarray, dict[int, str]]:
-        """The objects of the lines that have any, the lines' numbers, and their faults."""
-        records: list[Record] = []
-        numbers, faults = [], {}
-        for number, line in enumerate(lines, first):
-            text = self._lines.text(line, number).strip()
-            if text and not COMMENT.match(text):
-                try:
-                    record = json.loads(text)
-                    if _is_list_of_numbers(record):
-                        record = {"list": record}
-                    if not isinstance(record, dict):
-                        raise ValueError("it is another kind of value")
-                except (ValueError, RecursionError) as error:
-                    reason = getattr(error, "msg", error)
-                    record, faults[len(records)] = {}, f"the line is not a JSON object ({reason})"
-                records.append(record)
-                numbers.append(number)
-        return records, np.array(numbers, np.int64), faults
+    def _first_rows(self) -> tuple[pa.Table, np.ndarray, dict[int, str]]:
+        heads = (piece.data.splitlines()[:JUDGED_ROWS] for piece in self._lines.pieces(peek=True))
+        lines = next((lines for lines in heads if any(map(_has_content, lines))), [])
+        return self._parse(lines, self._lines.skipped + 1)
 
-    def _columns(self, records: list[Record], features: list[int]) -> list[pa.ChunkedArray]:
-        for key in sorted({key for record in records for key in record}.difference(self._keys)):
-            note = f"{self.name}: the key {key!r} is not in the first rows, and was passed over"
-            if note not in self.notes and len(self.notes) < _MOST_NOTES:
-                self.notes.append(note)
-        columns = []
-        for at, key in enumerate(self._keys):
-            values = [record.get(key) for record in records]
-            if at in features and self.columns[at].kind is Kind.LISTS:
-                columns.append(_lists(values))
-            else:
-                columns.append(pa.chunked_array([list(map(value_text, values))], pa.string()))
-        return columns
+    def _parse(self, lines: list[bytes], first: int) -> tuple[pa.Table, np.ndarray, dict[int, str]]:
+        """The lines that are neither blank nor comments, their numbers, and their faults."""
+        kept = [at for at, line in enumerate(lines) if line[:1] == b"{" or _has_content(line)]
+        rows, faults = [lines[at] for at in kept], dict[int, str]()
+        is_nested = any(row.count(b"{") > 1 for row in rows[:JUDGED_ROWS])
+        step = _MOST_NESTED_LINES if is_nested else len(rows) + 1
+        runs = [(start, rows[start : start + step]) for start in range(0, len(rows), step)]
+        with suppress(ValueError, pa.ArrowTypeError):
+            tables = [_read(run) for _, run in runs]
+            table = pa.concat_tables([self._keys, *tables], promote_options="permissive")
+            return table, first + np.array(kept), faults
+        self._lines.check_text(b"\n".join(lines), first)
+        tables = [self._keys]
+        for start, run in runs:
+            tables += _bisected([_STRING_OR_BARE.sub(_quoted, row) for row in run], start, faults)
+        return pa.concat_tables(tables, promote_options="default"), first + np.array(kept), faults
 
 
-def _is_list_of_numbers(value: Any) -> bool:
-    return isinstance(value, list) and any(type(item) in (int, float) for item in value[:8])
+def _has_content(line: bytes) -> bool:
+    return bool(line.strip()) and not COMMENT.match(line.decode("latin-1"))
 
 
-def _column(key: str, values: list[Any]) -> Column:
-    name = value_text(key) or ""
-    lengths = [len(value) for value in values if _is_list_of_numbers(value)]
-    if lengths and 2 * len(lengths) >= len(values):
-        return Column(name, Kind.LISTS, pa.string(), int(np.bincount(lengths).argmax()))
-    return Column(name, Evidence().add(map(value_text, values)).kind, pa.string())
+def _quoted(token: re.Match[bytes]) -> bytes:
+    return b'"\\u0000%b"' % token[1] if token[1] else _ESCAPE.sub(_spelled_out, token[0])
 
 
-def _arrow_type(values: list[Any]) -> pa.DataType | None:
-    """The type in which Arrow can read values like these, if it can."""
-    if values and _is_list_of_numbers(values[0]):
-        return _LISTS
-    types = {type(value) for value in values} or {str}
-    return _SCALARS.get(float if float in types else type(values[0]) if values else str)
+def _spelled_out(escape: re.Match[bytes]) -> bytes:
+    return escape[1] or b"\\" + escape[0]
 
 
-def _lists(values: list[Any]) -> pa.ChunkedArray:
-    lists = [value if isinstance(value, list) else None for value in values]
-    if all(type(item) is float for value in lists for item in value or ()):
-        return pa.chunked_array([lists], _LISTS)
-    texts = [value and list(map(value_text, value)) for value in lists]
-    return pa.chunked_array([texts], pa.list_(pa.string()))
+def _bisected(lines: list[bytes], start: int, faults: dict[int, str]) -> list[pa.Table]:
+    """Halve the lines until each half can be read. A faulty line gives an empty row."""
+    try:
+        return [_read(lines)]
+    except ValueError as error:
+        if half := len(lines) // 2:
+            earlier = _bisected(lines[:half], start, faults)
+            return earlier + _bisected(lines[half:], start + half, faults)
+        faults[start] = f"the line is not a JSON object ({str(error).removesuffix(' in row 0')})"
+        return [_read([b"{}"])]
+
+
+def _read(lines: list[bytes]) -> pa.Table:
+    """A row for each line, with numbers and lists of them as they are, and the rest as text."""
+    data = pa.py_buffer(b"\n".join(lines))
+    size = max(2**20, 2 * max(map(len, lines)))  # a line must fit into one of Arrow's blocks
+    options = json.ReadOptions(use_threads=data.size > size, block_size=size)
+    table = json.read_json(pa.BufferReader(data), options)
+    if (types := _without_times(found := pa.struct(table.schema))) != found:
+        as_written = json.ParseOptions(explicit_schema=pa.schema(types))
+        table = json.read_json(pa.BufferReader(data), options, as_written)
+    table.validate(full=True)
+    if len(table) != len(lines):
+        raise ValueError("it has several")
+    columns = table.columns
+    for at, cells in enumerate(columns):
+        if not _NUMERIC_TYPE.fullmatch(str(cells.type)):
+            columns[at] = pc.replace_substring_regex(as_text(cells), _MARKED, r"\1")
+        elif cells.type == pa.float64() and np.nanmax(np.abs(cells.to_numpy())) >= 2**53:
+            raise ValueError("a whole number may have been rounded")
+    return pa.table(columns, table.column_names) if columns else table
+
+
+def _without_times(type: pa.DataType) -> pa.DataType:
+    """Arrow takes some texts for times, which would change their spelling."""
+    if pa.types.is_struct(type):
+        return pa.struct([field.with_type(_without_times(field.type)) for field in type])
+    if pa.types.is_list(type):
+        return pa.list_(_without_times(type.value_type))
+    return pa.string() if pa.types.is_timestamp(type) else type

@@ -1,255 +1,194 @@
-"""Finds the table in the first lines of a text file: its delimiter, its header and its start."""
+"""Finds the table in the first lines of delimited text, by the rule that docs/files.md states."""
 
-import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
-from codas_gpu.cli.tables.lines import LONGEST_LINE
 from codas_gpu.cli.tables.source import InputError, Options
-from codas_gpu.cli.tables.spelling import COMMENT, is_missing, is_number
+from codas_gpu.cli.tables.spelling import COMMENT, is_list, is_missing, is_number
+from codas_gpu.cli.tables.splitting import split
+from codas_gpu.model.input import MOST_FEATURES
 
-MOST_LINES = 1000  # the table begins within these, comments aside
-_DELIMITERS = "\t;|, "  # a tie goes to the earlier: "1,5;2,5" has two numbers either way
-_UNIT = re.compile(r"[(\[].*[)\]]|.*[/°%µ].*|[kcmn]?(?:m|g|s|l|v|w|pa|hz)|deg|rad|ppm|units?", re.I)
-_HALVES = re.compile(r"\d+(?:[eE][+-]?\d+)?(?:[\t;| ]+[+-]?[\d.]+)+")
-
-csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_LINE))
+_DELIMITERS = "\t;|, "  # a tie goes to the earlier
+_PUNCTUATION = re.compile("[\t;|,]")
 
 
 class Layout(NamedTuple):
     delimiter: str
     width: int
     names: list[str] | None
-    lines_above: int  # the first row of data, counting the header
-    rows_above: int  # fewer, if a quoted cell there spans lines
-    numeric: set[int]  # the columns that have a number in every row so far
-    titles: int  # those rows that are neither blank nor the header
+    rows_above: int  # the data; the header is one of them
+    lines_above: int  # more than the rows, if a quoted cell spans lines
 
 
 class _Row(NamedTuple):
-    line: int
-    cells: list[str]  # none for a comment
-    numbers: set[int]  # the positions of the cells that are numbers
-    text: str  # of its first line
-
-    @property
-    def filled(self) -> int:
-        return sum(map(bool, self.cells))
-
-
-def split(lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row's first line, counted from 0, and its cells."""
-    if delimiter == " ":
-        lines = (line.replace("\t", " ").strip() for line in lines)
-    reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 0
-    with suppress(csv.Error):  # an unclosed quote, which is reported when the rows are read
-        for cells in reader:
-            yield line, cells
-            line = reader.line_num
+    cells: list[str]
+    filled: list[int]  # the positions of the cells that are not blank
+    numbers: set[int]  # and of those that hold a number or a list of numbers
 
 
 def find_layout(name: str, lines: list[str], options: Options, final: bool) -> Layout | None:
-    """None if no row has a number, or if more lines may come and would settle a doubt."""
-    delimiters = options.delimiter or [d for d in _DELIMITERS if d == "\t" or d in "".join(lines)]
-    readings = [_Reading(lines, delimiter) for delimiter in delimiters]
-    readings = [r for r in readings if r.data and (options.delimiter or not r.cuts_up_text())]
-    if not readings:
+    """None if more lines are needed, unless these are `final`."""
+    text = "".join("\n" if COMMENT.match(line) else line for line in lines)
+    widest = {each: max(line.count(each) for line in ["", *lines]) for each in _DELIMITERS}
+    present = options.delimiter or [each for each in _DELIMITERS if each in text] or "\t"
+    if widest.get(present[0], 0) > 2 * MOST_FEATURES:
+        raise InputError(f"{name} has far more cells than the limit of {MOST_FEATURES:,} features.")
+    # Tabs are always tried: where there are none, that reads each line as a single cell.
+    tried = options.delimiter or dict.fromkeys(["\t", *present])
+    readings = [_Reading(text, each) for each in tried if widest.get(each, 0) <= 2 * MOST_FEATURES]
+    readings = [r for r in readings if r.data and (options.delimiter or not r.cuts_up_text(text))]
+    if best := max(readings, key=_Reading.merit, default=None):
+        return best.layout(name, lines, options) if final or best.is_sure(options) else None
+    if not final:
         return None
-    best = max(readings, key=lambda reading: reading.merit())
-    premature = not final and best.is_premature(options.skip_invalid)
-    return None if premature else best.layout(name, options)
+    *titles, header = [line for line in text.splitlines() if line.strip(" \t,;")] or [""]
+    if titles and (_PUNCTUATION.search("".join(titles)) or not _PUNCTUATION.search(header)):
+        raise InputError(
+            f"{name} has no numeric column in its first {len(lines):,} lines. If the table begins "
+            "further down, give --skip-rows; if it has an unusual delimiter, give --delimiter."
+        )
+    delimiter = next((each for each in present if each in header), "\t")
+    names = [cell.strip() for cell in split(header, delimiter)[0]] if header else []
+    return Layout(delimiter, len(names), names, 0, len(lines))  # a table without rows
 
 
 class _Reading:
     """The lines as one delimiter cuts them."""
 
-    def __init__(self, lines: list[str], delimiter: str) -> None:
-        self.delimiter = delimiter
-        self.rows = []
-        for line, cells in split(("" if COMMENT.match(x) else x for x in lines), delimiter):
-            cells = [cell.strip() for cell in cells]
-            numbers = {at for at, cell in enumerate(cells) if is_number(cell)}
-            self.rows.append(_Row(line, cells, numbers, lines[line]))
+    def __init__(self, text: str, delimiter: str) -> None:
+        self.delimiter, self.rows = delimiter, []
+        for cells in split(text, delimiter):
+            filled = [at for at, cell in enumerate(cells) if cell.strip()]
+            numbers = {at for at in filled if is_number(cells[at]) or is_list(cells[at])}
+            self.rows.append(_Row(cells, filled, numbers))
         # Of two widths that are equally common, the greater: a row is more often short than long.
         widths = Counter(len(row.cells) for row in self.rows if row.numbers)
         self.width = max(widths, key=lambda width: (widths[width], width), default=0)
         self.data = [row for row in self.rows if row.numbers and len(row.cells) == self.width]
-        if not self.data:
-            return
-        counts = Counter(at for row in self.data for at in row.numbers)
-        most = max(counts.values())
-        self.numeric = {at for at in counts if 2 * counts[at] >= most}
-        self.used = max(_used(row.cells) for row in self.data)
-        clean = next((row for row in self.data if row.numbers >= self.numeric), self.data[0])
-        self.first = self.rows.index(clean)
-        self.header = self._find_header()
+        if self.data:
+            counts = Counter(at for row in self.data for at in row.numbers)
+            most = max(counts.values())
+            self.numeric = {at for at, count in counts.items() if 2 * count >= most}
+            self.used = max(row.filled[-1] + 1 for row in self.data)  # a row may end in delimiters
+            clean = next((row for row in self.data if row.numbers >= self.numeric), self.data[0])
+            self.first = self.rows.index(clean)
+            self.header = self._find_header()
 
-    def cuts_up_text(self) -> bool:
-        """Spaces within dates and text cut out numbers too, and leave the real delimiter behind."""
+    def cuts_up_text(self, text: str) -> bool:
+        """Spaces cut numbers out of dates and text too, but leave the real delimiter behind."""
+        words = ("".join(r.cells[at] for at in r.filled if at not in r.numbers) for r in self.data)
+        cut = (bool(each and ("\t" in text or _PUNCTUATION.search(each))) for each in words)
+        return self.delimiter == " " and 2 * sum(cut) > len(self.data)
 
-        def has_other(row: _Row) -> bool:
-            words = "".join(cell for at, cell in enumerate(row.cells) if at not in row.numbers)
-            return bool(words) and ("\t" in row.text or re.search("[,;|]", words) is not None)
-
-        return self.delimiter == " " and 2 * sum(map(has_other, self.data)) > len(self.data)
-
-    def cuts_up_numbers(self) -> bool:
-        """Decimal commas taken for delimiters leave the real one between two halves of numbers."""
-        halves = (any(map(_HALVES.fullmatch, row.cells[1:-1])) for row in self.data)
-        return self.delimiter == "," and all(halves)
-
-    def merit(self) -> tuple[bool, bool, bool, int]:
+    def merit(self) -> tuple[bool, bool, int]:
+        """Regular rows count most, then a header that fits, then the text made into numbers."""
         regular = 2 * len(self.data) >= sum(bool(row.filled) for row in self.rows[self.first :])
         fits = self.header is not None and 1 < len(self.rows[self.header].cells) == self.width
-        return regular, fits, not self.cuts_up_numbers(), sum(len(row.numbers) for row in self.data)
+        numbers = [row.cells[at].strip() for row in self.data for at in row.numbers]
+        # Undivided lines count only if they are lists: "10,20" is two numbers rather than one.
+        return regular, fits, sum(map(len, numbers if self.width > 1 else filter(is_list, numbers)))
 
-    def is_premature(self, may_be_invalid: bool) -> bool:
-        """Whether the only row with numbers could be invalid, a title, or a header of positions."""
+    def is_sure(self, options: Options) -> bool:
+        """Whether a pipe can start. A lone row with numbers may be faulty, a title or a header."""
         row, *more = self.data
-        if not more and may_be_invalid and any(map(is_missing, row.cells)):
-            return True
-        if more or self.header is not None:
-            return False
-        return (self.delimiter == " " and len(row.numbers) < self.width) or _counts_up(row)
+        is_faulty = options.skip_invalid and any(map(is_missing, row.cells))
+        is_title = self.delimiter == " " and len(row.numbers) < self.width
+        is_header = len(row.cells) > 2 and _counts_up(row) and options.header is None
+        return bool(more) or not (is_faulty or (self.header is None and (is_title or is_header)))
 
-    def layout(self, name: str, options: Options) -> Layout:
+    def layout(self, name: str, lines: list[str], options: Options) -> Layout:
         header = None if options.header is False else self.header
-        start = self._start() if header is None else header + 1
+        start = self._start_without_header() if header is None else header + 1
         if header is None and options.header is not False:
-            if options.header or self._is_header_of_numbers(name, start):
+            place = f"{name}, row {options.skip_rows + start + 1}"
+            if options.header or self._numbers_are_names(place, start):
                 header, start = start, start + 1
-            elif not options.delimiter:
-                self._refuse_lone_decimal_commas(name, start)
-        names = None if header is None else self._names(self.rows[header].cells)
-        above = self.rows[: start if header is None else header]
-        titles = sum(bool(row.filled or COMMENT.match(row.text)) for row in above)
-        if names is None and options.header is None and (names := self._commented_names(start)):
-            titles -= 1
-        line = self.rows[start].line if start < len(self.rows) else self.rows[-1].line + 1
-        numeric = set.intersection(*(row.numbers for row in self.data))
-        width = len(names or self.data[0].cells)
-        return Layout(self.delimiter, width, names, line, start, numeric, titles)
+            elif start and not options.delimiter and self._may_be_one_column(start):
+                raise InputError(
+                    f"{place}: {lines[start].strip()!r} can be read two ways. Give "
+                    "--delimiter ';' if it is one number, or --delimiter , if it is two."
+                )
+        cells = "".join(cell for row in self.rows[:start] for cell in row.cells)
+        n_lines = start + len(re.findall(r"\r\n?|\n", cells))
+        names = None if header is None else self.rows[header].cells
+        if not names and options.header is None and start and lines[n_lines - 1].startswith("#"):
+            comment = split(lines[n_lines - 1].lstrip("# "), self.delimiter)[0]  # numpy.savetxt's
+            if len(comment) == self.width and not any(map(is_number, comment)):
+                names = comment
+        if names:
+            names = [cell.strip() for cell in [names[0].removeprefix("#") or names[0], *names[1:]]]
+            if self.used <= len(names) and not any(names[self.width :]):
+                names = (names + [""] * self.width)[: self.width]
+        return Layout(self.delimiter, len(names or self.data[0].cells), names, start, n_lines)
 
     def _find_header(self) -> int | None:
-        """The nearest row of names above the data, unless it is one of units below the names."""
-        above = [at for at in range(self.first) if self.rows[at].filled][::-1]
-        header = None
-        for at in above:
-            row = self.rows[at]
-            if header is None:
-                if self._could_be_names(row, adjacent=at == above[0]):
-                    header = at
-            elif at == header - 1 and self._outranks(row, self.rows[header]):
-                header = at
-            else:
+        """The nearest row of names above the data, or the first of several on top of each other.
+
+        The rows below it, such as units, are then faulty data and are never lost silently. Nor does
+        a header that does not fit its rows pass for a title.
+        """
+        named = {
+            at: row
+            for at, row in enumerate(self.rows[: self.first])
+            if not (row.numbers or all(map(is_missing, row.cells)))
+            and (row.filled != [0] or self.used == 1)  # a spreadsheet pads a title with delimiters
+        }
+        fitting = {at for at, row in named.items() if row.filled[-1] < self.width}
+        fitting = {at for at in fitting if self.used <= len(named[at].cells)}
+        tabular = {at for at, row in named.items() if not self._is_sentence(row)}
+        header = max(fitting or tabular, default=None)
+        while header and header - 1 in fitting & tabular:
+            if len(named[header - 1].filled) < len(named[header].filled):
                 break
+            header -= 1
         return header
 
-    def _could_be_names(self, row: _Row, adjacent: bool) -> bool:
-        if row.numbers or all(map(is_missing, row.cells)):
-            return False
-        if _used(row.cells) == 1 and self.used > 1:
-            return False  # a title, which a spreadsheet pads to the table's width
-        if self.used <= len(row.cells) and _used(row.cells) <= self.width:
-            return True
-        # A header that does not fit its rows must not pass for a title.
-        return adjacent and (self._lacks_row_names(row.cells) or not self._is_prose(row))
-
-    def _outranks(self, upper: _Row, lower: _Row) -> bool:
-        if upper.numbers or len(upper.cells) != len(lower.cells) or upper.filled < lower.filled:
-            return False
-        cells = [cell for at, cell in enumerate(lower.cells) if at in self.numeric]
-        units = all(is_missing(cell) or _UNIT.fullmatch(cell) for cell in cells)
-        return units or not self._is_prose(upper)
-
-    def _is_prose(self, row: _Row) -> bool:
+    def _is_sentence(self, row: _Row) -> bool:
+        text, data = self.delimiter.join(row.cells), self.delimiter.join(self.data[0].cells)
         spaced = self.delimiter + " "
-        loose = spaced in row.text and spaced not in self.data[0].text
-        return self.delimiter == " " or self.width == 1 or loose
+        is_words = re.fullmatch(r"[A-Z][a-z]+( [a-z]+)+", text) and self.delimiter == " "
+        return bool(is_words) or (spaced in text and spaced not in data)
 
-    def _lacks_row_names(self, names: list[str]) -> bool:
-        """R writes no name above the rows' names, which are 1, 2, 3 ... by default."""
-        counting = all(row.cells[0] == str(at + 1) for at, row in enumerate(self.data[:5]))
-        return len(names) == self.used - 1 and (counting or 0 not in self.numeric)
-
-    def _names(self, cells: list[str]) -> list[str]:
-        names = [cells[0].removeprefix("#") or cells[0], *cells[1:]]
-        if self._lacks_row_names(names):
-            names.insert(0, "")
-        if self.used <= len(names) and _used(names) <= self.width:
-            return (names + [""] * self.width)[: self.width]
-        return names
-
-    def _start(self) -> int:
-        """Without a header: the first clean row, or the faulty rows of data just above it."""
+    def _start_without_header(self) -> int:
+        """The first clean row, or the faulty rows of data just above it."""
         start = self.first
-        for at in reversed(range(self.first)):
+        for at in reversed([at for at in range(self.first) if self.rows[at].filled]):
             row = self.rows[at]
-            if row.filled:
-                if not self._is_faulty_data(row):
-                    break
-                start = at
+            if not (row.numbers & self.numeric or is_missing(row.cells[0])):
+                break
+            start = at
         return start
 
-    def _is_faulty_data(self, row: _Row) -> bool:
-        if is_missing(row.cells[0]) and len(row.cells) == self.width:
-            return True
-        title = self._is_prose(row) and 0 in self.numeric - row.numbers  # such as "Run 5"
-        return bool(row.numbers & self.numeric) and not title
-
-    def _commented_names(self, start: int) -> list[str] | None:
-        """`numpy.savetxt` writes the header as a comment."""
-        text = self.rows[start - 1].text if start else ""
-        if text.startswith("#"):
-            for _, cells in split([text.lstrip("# ")], self.delimiter):
-                if len(cells) == self.width and not any(map(is_number, cells)):
-                    return [cell.strip() for cell in cells]
-        return None
-
-    def _is_header_of_numbers(self, name: str, start: int) -> bool:
-        """pandas names columns 0, 1, 2 ...; people name them by year or by wavelength."""
+    def _numbers_are_names(self, place: str, start: int) -> bool:
+        """Names may be rising whole numbers, as pandas' 0, 1, 2 are. Ask, if they could be data."""
         row = self.rows[start]
-        below = [other for other in self.data if other.line > row.line]
-        values = [row.cells[at] for at in sorted(row.numbers)]
-        if not below or len(row.cells) != self.width or not all(map(str.isdecimal, values)):
+        cells = {at: row.cells[at].strip() for at in sorted(row.numbers)}
+        below = [each.cells for each in self.rows[start + 1 :] if each.numbers >= row.numbers]
+        if not (below and cells and all(map(str.isdecimal, cells.values()))):
             return False
-        cells = [other.cells[at].lstrip("-") for other in below for at in row.numbers]
-        fractions = 10 * sum(map(str.isdecimal, cells)) < len(cells)
-        if _counts_up(row) and (fractions or not row.cells[0] or len(values) >= 8):
+        pairs = [(each[at].strip(" -"), cell) for each in below for at, cell in cells.items()]
+        unlike = 10 * sum(a.isdecimal() and len(a) == len(b) for a, b in pairs) < len(pairs)
+        rising = len(cells) > 1 and all(a < b for a, b in pairwise(map(float, cells.values())))
+        counts_up = _counts_up(row)
+        if counts_up and (not row.cells[0] or len(cells) >= (3 if unlike else 8)):
             return True
-        rising = len(values) > 1 and all(float(a) < float(b) for a, b in pairwise(values))
-        years = rising and all(map(_is_year, values)) and not any(map(_is_year, cells[:2]))
-        words = any(not is_missing(row.cells[at]) for at in self.numeric - row.numbers)
-        if (rising and fractions and len(below) >= 3) or years or words:
+        signs = counts_up + rising + unlike  # each may be chance, and two too among a few rows
+        if (counts_up and len(cells) >= 3) or (signs >= 2 and len(below) >= 3):
             raise InputError(
-                f"{name}, row {start + 1} can be read two ways, as the columns' names or as "
-                f"data: {row.text.strip()[:60]!r}. Give --header or --no-header."
+                f"{place} can be read two ways, as the columns' names or as data: "
+                f"{self.delimiter.join(row.cells)[:60]!r}. Give --header or --no-header."
             )
         return False
 
-    def _refuse_lone_decimal_commas(self, name: str, start: int) -> None:
-        named = start and len(self.rows[start - 1].cells) == 1
-        if named and all(re.fullmatch(r"-?\d+,\d+\s*", row.text) for row in self.data):
-            raise InputError(
-                f"{name}, row {start + 1}: {self.data[0].text.strip()!r} can be read two ways. "
-                "Give --delimiter ';' if it is one number, or --delimiter , if it is two."
-            )
-
-
-def _used(cells: list[str]) -> int:
-    """The number of cells up to the last that is not empty."""
-    return next((at + 1 for at in reversed(range(len(cells))) if cells[at]), 0)
+    def _may_be_one_column(self, start: int) -> bool:
+        """Lines such as 1,5 may be one column under its name, or two columns under a title."""
+        lines = (self.delimiter.join(row.cells) for row in self.data)
+        above = self.rows[start - 1]
+        is_name = len(above.filled) == len(above.cells) == 1
+        return is_name and all(re.fullmatch(r"-?\d+,\d+", line) for line in lines)
 
 
 def _counts_up(row: _Row) -> bool:
-    values = [row.cells[at] for at in sorted(row.numbers)]
-    enough = len(values) >= 3 or not row.cells[0]
-    return enough and values == [str(at) for at in range(len(values))]
-
-
-def _is_year(cell: str) -> bool:
-    return re.fullmatch(r"(19|20)\d\d", cell) is not None
+    return all(row.cells[at].strip() == str(count) for count, at in enumerate(sorted(row.numbers)))

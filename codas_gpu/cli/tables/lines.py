@@ -1,30 +1,34 @@
-"""A text file or pipe, gzipped or not, as blocks of whole lines in UTF-8."""
+"""A text file or pipe, compressed or not, as pieces of whole lines in UTF-8."""
 
 import codecs
-import gzip
 import os
+import re
 import sys
-import zlib
 from collections import deque
 from collections.abc import Iterator
-from io import BufferedReader
 from typing import NamedTuple
+
+import pyarrow as pa
 
 from codas_gpu.cli.tables.ahead import ahead
 from codas_gpu.cli.tables.source import InputError
 
-LONGEST_LINE = 2**24  # 65,536 features of 25 characters take a tenth of it
-TOO_LONG = f"longer than the limit of {LONGEST_LINE >> 20} MiB"
-HEAD_BYTES = 2**20
+LONGEST_LINE = 2**24  # bytes; 65,536 features of 25 characters take a tenth of it
+HEAD_BYTES = 2**20  # a file's first piece is small, because it is read more than once
 BLOCK_BYTES = 2**23
 _PIPE_BYTES = 2**16
+_CODECS = {
+    "gzip": rb"\x1f\x8b",
+    "zstd": rb"\x28\xb5\x2f\xfd",
+    "lz4": rb"\x04\x22\x4d\x18",
+    "bz2": rb"BZh[1-9](1AY|\x17)",
+}
 
 
 class Piece(NamedTuple):
     data: bytes
-    n_bytes: int  # of the file, read so far
-    share: float
-    last: bool  # of a file
+    share: float  # of the file, read so far
+    unterminated: bool = False  # the piece is a last line that has no line end
 
 
 def is_pipe(path: str) -> bool:
@@ -33,30 +37,31 @@ def is_pipe(path: str) -> bool:
 
 
 class Lines:
-    def __init__(self, path: str, encoding: str | None) -> None:
+    def __init__(self, path: str, encoding: str | None, skip: int) -> None:
         self.name = "standard input" if path == "-" else path
         self.is_pipe = is_pipe(path)
-        self._path, self._encoding = path, encoding
-        self._live = self._cut()
-        self._kept: deque[Piece] = deque()
+        self.skipped = skip  # lines at the start, which no piece has
+        self._path, self._encoding, self._share = path, encoding, 0.0
+        self._pipe = self._whole_lines()
+        self._peeked: deque[Piece] = deque()
 
-    def peek(self) -> Iterator[bytes]:
-        """The blocks from the start, without using up a pipe."""
-        yield from (piece.data for piece in self._kept)
-        for piece in self._live if self.is_pipe else self._cut():
-            if self.is_pipe:
-                self._kept.append(piece)
-            yield piece.data
+    def pieces(self, peek: bool = False) -> Iterator[Piece]:
+        """The pieces from the start. With `peek`, those of a pipe are kept to be given again."""
+        if not self.is_pipe:
+            yield from self._whole_lines()
+            return
+        while self._peeked and not peek:
+            yield self._peeked.popleft()
+        yield from self._peeked
+        for piece in self._pipe:
+            if peek:
+                self._peeked.append(piece)
+            yield piece
 
-    def __iter__(self) -> Iterator[Piece]:
-        while self._kept:
-            yield self._kept.popleft()
-        yield from self._live if self.is_pipe else self._cut()
-
-    def text(self, data: bytes, first_row: int) -> str:
-        """Decode a block, or say in which row it is not text."""
+    def check_text(self, data: bytes, first_row: int) -> None:
+        """Refuse a piece that is not UTF-8, and say in which row."""
         try:
-            return data.decode()
+            data.decode()
         except UnicodeDecodeError as error:
             row = first_row + len(data[: error.start + 1].splitlines()) - 1
             raise InputError(
@@ -64,65 +69,63 @@ class Lines:
                 "encoding, such as --encoding cp1252 or --encoding utf-16."
             ) from None
 
-    def _cut(self) -> Iterator[Piece]:
-        """Each block but the last ends with a line end."""
-        rest, passed, piece = b"", codecs.BOM_UTF8, None
-        for piece in self._decoded():
-            data = piece.data.removeprefix(passed)
+    def _whole_lines(self) -> Iterator[Piece]:
+        rest, prefix, skip = b"", codecs.BOM_UTF8, self.skipped
+        for data in self._decoded():
+            data = data.removeprefix(prefix)
+            # A read may end between the two bytes of a Windows line end.
+            prefix = b"\n" if data.endswith(b"\r") else b""
             first_end = min((at for at in map(data.find, b"\n\r") if at >= 0), default=len(data))
             if len(rest) + first_end > LONGEST_LINE:
-                raise InputError(f"{self.name} has a line {TOO_LONG}.")
-            # A read may end between the two bytes of a Windows line end.
-            passed = b"\n" if data.endswith(b"\r") else b""
-            end = len(data) if piece.last else after_last_line(data, len(data))
-            if end or piece.last:
-                yield piece._replace(data=b"".join([rest, memoryview(data)[:end]]))
-                rest = b""
-            rest += data[end:]
-        if piece and rest:
-            yield piece._replace(data=rest)
+                raise InputError(
+                    f"{self.name} has a line longer than the limit of {LONGEST_LINE >> 20} MiB."
+                )
+            if not (end := after_last_line(data, len(data))):
+                rest += data
+                continue
+            whole, rest = b"".join([rest, memoryview(data)[:end]]), data[end:]
+            if skip:
+                lines = whole.splitlines(keepends=True)
+                whole, skip = b"".join(lines[skip:]), max(skip - len(lines), 0)
+            if whole:
+                yield Piece(whole, self._share)
+        if rest and not skip:
+            yield Piece(rest, self._share, unterminated=True)
 
-    def _decoded(self) -> Iterator[Piece]:
+    def _decoded(self) -> Iterator[bytes]:
+        reads = self._reads()
+        if (
+            self.is_pipe
+        ):  # take whatever has arrived: a line of a slow pipe, megabytes of a fast one
+            reads = map(b"".join, ahead(reads, BLOCK_BYTES // _PIPE_BYTES // 2 + 1, may_hang=True))
         try:
-            pieces = self._read_pipe() if self.is_pipe else self._read_file()
-            if self._encoding:
-                decode = codecs.getincrementaldecoder(self._encoding)().decode
-                pieces = (p._replace(data=decode(p.data, p.last).encode()) for p in pieces)
-            yield from pieces
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise InputError(f"{self.name} is a damaged gzip file: {error}.") from None
+            # Arrow's transcoding stream wraps this same codec, but would wait to fill its buffer.
+            texts = self._encoding and codecs.iterdecode(reads, self._encoding)
+            yield from map(str.encode, texts) if texts else reads
         except UnicodeError as error:
             raise InputError(f"{self.name} is not {self._encoding} text: {error}.") from None
 
-    def _read_file(self) -> Iterator[Piece]:
-        with open(self._path, "rb") as raw:
-            file, size = _unzipped(raw), max(os.path.getsize(self._path), 1)
-            wanted, last = HEAD_BYTES, False
-            while not last:
-                data = file.read(wanted)
-                wanted, last = BLOCK_BYTES, len(data) < wanted
-                yield Piece(data, raw.tell(), raw.tell() / size, last)
-
-    def _read_pipe(self) -> Iterator[Piece]:
-        """Whatever has arrived: one line of a slow pipe, or a large block of a fast one."""
-
-        def reads() -> Iterator[bytes]:
-            # A reader of its own, because Python cannot exit while a thread holds sys.stdin.
-            named = self._path != "-"
-            with open(self._path if named else sys.stdin.fileno(), "rb", closefd=named) as raw:
-                file = _unzipped(raw)
-                while data := file.read1(_PIPE_BYTES):
+    def _reads(self) -> Iterator[bytes]:
+        # A reader of its own, because Python cannot exit while a thread holds sys.stdin.
+        is_named = self._path != "-"
+        with open(self._path if is_named else sys.stdin.fileno(), "rb", closefd=is_named) as file:
+            start = file.peek()
+            codec = next((name for name, magic in _CODECS.items() if re.match(magic, start)), None)
+            plain_read = file.read1 if self.is_pipe else file.read
+            read = pa.input_stream(file, codec).read if codec else plain_read
+            size = _PIPE_BYTES if self.is_pipe else HEAD_BYTES
+            try:
+                while data := read(size):
+                    if not self.is_pipe:
+                        size, self._share = BLOCK_BYTES, file.tell() / os.path.getsize(self._path)
                     yield data
-
-        for ready in ahead(reads(), BLOCK_BYTES // _PIPE_BYTES // 2, may_hang=True):
-            yield Piece(b"".join(ready), 0, 0.0, False)
+            except OSError as error:
+                if error.errno:  # a fault of the system, and not of the content
+                    raise
+                raise InputError(f"{self.name} is a damaged {codec} file: {error}.") from None
 
 
 def after_last_line(data: bytes, stop: int) -> int:
     """Where the whole lines of `data[:stop]` end."""
     end = data.rfind(b"\n", 0, stop) + 1
     return max(end, data.rfind(b"\r", end, stop) + 1)
-
-
-def _unzipped(raw: BufferedReader) -> BufferedReader | gzip.GzipFile:
-    return gzip.GzipFile(fileobj=raw) if raw.peek(1).startswith(b"\x1f") else raw

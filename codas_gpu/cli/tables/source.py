@@ -1,8 +1,7 @@
-"""What every reader gives: named columns, and their rows in blocks."""
+"""What the reader of every format gives: named columns, and their rows in blocks."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from enum import Enum
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,30 +17,14 @@ class Options(NamedTuple):
     columns: Sequence[str] = ()
     exclude: Sequence[str] = ()
     truth: str | None = None
+    time: str | None = None
+    keep_features: bool = False
     skip_invalid: bool = False
+    skip_rows: int = 0
     header: bool | None = None
     delimiter: str | None = None
     decimal: str | None = None
     encoding: str | None = None
-
-
-class Kind(Enum):
-    """What a column holds. The values are for messages."""
-
-    NUMBERS = "numbers"
-    LISTS = "lists of numbers"
-    TEXT = "text"
-    EMPTY = "empty"
-    INDEX = "an identifier"
-    DATE = "a date"
-    OTHER = "not numbers"
-
-
-class Column(NamedTuple):
-    name: str
-    kind: Kind
-    type: pa.DataType  # of its cells, where it is not a feature
-    width: int = 1  # the number of features that it makes
 
 
 class Block(NamedTuple):
@@ -50,25 +33,36 @@ class Block(NamedTuple):
     rows: np.ndarray  # the features, with NaN for whatever is not a number
     cells: Callable[[int], pa.ChunkedArray]  # a column, by its position in the input
     numbers: np.ndarray | range  # each row's number as a spreadsheet shows it, from 1
-    faults: Mapping[int, str]  # the rows that are wrong as a whole, and why
-    n_bytes: int  # this many of the input's first bytes determine the rows so far
+    faults: Mapping[int, str]  # the rows that are wrong as a whole, by position, and why
     share: float  # of the input, read so far
+    unterminated: bool = False  # the block is a last line that has no line end
 
 
-class Source(Protocol):
-    """One input, opened as far as to know its columns."""
+class Source:
+    """One input, opened as far as to know the names of its columns."""
 
-    name: str
-    is_pipe: bool  # it can be read only once, and may never end
-    named: bool  # otherwise the columns' names are their positions
-    typed: bool  # otherwise the columns' kinds were judged by its first rows
-    columns: list[Column]
-    notes: list[str]  # what was passed over, for the summary
+    is_pipe = False  # a pipe can be read only once, and may never end
+    is_text = False  # text declares no types, so any cell may hold anything
+    named = True  # otherwise the columns' names are their positions
+    remedy = ""  # what to try if the first row is faulty
+    schema: pa.Schema  # the types are those in which columns are carried to the output
 
-    def blocks(self, features: list[int], others: list[int]) -> Iterator[Block]:
-        """All rows. `cells` is asked only for the columns at these positions."""
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.notes: list[str] = []  # what was passed over, for the summary
+
+    def head(self) -> pa.Table:
+        """The first rows, by which the columns are judged. It has none only if the input has."""
+        raise NotImplementedError
+
+    def blocks(self, features: dict[int, int], others: list[int]) -> Iterator[Block]:
+        """All rows. `features` maps positions to the length of their vectors, or to 0 for numbers.
+
+        A block's `cells` are asked for only at these positions and at those in `others`.
+        """
+        raise NotImplementedError
 
 
-def positions(count: int) -> list[str]:
-    """The names of columns that have none."""
-    return [str(at + 1) for at in range(count)]
+def unnamed_schema(count: int, type: pa.DataType) -> pa.Schema:
+    """Columns that are named by their positions, from 1."""
+    return pa.schema([(str(at + 1), type) for at in range(count)])

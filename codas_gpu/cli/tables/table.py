@@ -1,119 +1,162 @@
 """One input with its features chosen: blocks in, checked chunks out."""
 
+import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from codas_gpu.cli.tables.cells import as_text, is_list
-from codas_gpu.cli.tables.columns import Features, choose
+from codas_gpu.cli.tables.cells import as_lists, as_text, as_times
+from codas_gpu.cli.tables.columns import Choice, Features
 from codas_gpu.cli.tables.formats import open_source
-from codas_gpu.cli.tables.source import Block, InputError, Kind, Options
-from codas_gpu.cli.tables.spelling import Evidence, is_number, why_not_a_number
-from codas_gpu.core.parameters import LARGEST_VALUE
+from codas_gpu.cli.tables.second_look import SecondLook
+from codas_gpu.cli.tables.source import Block, InputError, Options
+from codas_gpu.cli.tables.spelling import why_not_a_number
+from codas_gpu.core.parameters import LARGEST_VALUE, VALUE_RULE
+from codas_gpu.model.clock import NO_TIME
 from codas_gpu.model.input import as_samples, first_bad
+
+_DATE_AS_NUMBER = re.compile(r"(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})?")
+
+
+class Chunk(NamedTuple):
+    """Consecutive rows of one input."""
+
+    input: int  # its position in the stream
+    start: int  # the number of that input's rows before these
+    rows: np.ndarray  # the features of all of them
+    numbers: np.ndarray | range  # as a spreadsheet shows them
+    valid: np.ndarray | None  # which can be used, unless all can
+    times: np.ndarray | None  # in microseconds since 1970, if there is a column of times
+    carried: list[pa.ChunkedArray]  # as in `Stream.carried`, if they were asked for
+    truth: pa.ChunkedArray | None
+    share: float  # of the whole stream, read so far
+    unterminated: bool  # the chunk is a last line that has no line end, and may yet grow
+
+    @property
+    def size(self) -> int:
+        return len(self.rows)
+
+    @property
+    def samples(self) -> np.ndarray:
+        """The valid rows."""
+        return self.rows if self.valid is None else self.rows[self.valid]
+
+    @property
+    def sample_times(self) -> np.ndarray | None:
+        return self.times if self.times is None or self.valid is None else self.times[self.valid]
+
+    def part(self, start: int, stop: int | None = None) -> "Chunk":
+        rows = slice(start, stop)
+        return self._replace(
+            start=self.start + start,
+            rows=self.rows[rows],
+            numbers=self.numbers[rows],
+            valid=None if self.valid is None else self.valid[rows],
+            times=None if self.times is None else self.times[rows],
+            carried=[cells[rows] for cells in self.carried],
+            truth=None if self.truth is None else self.truth[rows],
+        )
+
+    def spread(self, values: np.ndarray, fill: float = -1) -> np.ndarray:
+        """A value for each row, from one for each of the `samples`."""
+        if self.valid is None:
+            return values
+        result = np.full(self.size, fill, values.dtype)
+        result[self.valid] = values
+        return result
 
 
 class Table:
     def __init__(self, path: str, options: Options, like: Features | None) -> None:
         self.path, self._skip_invalid = path, options.skip_invalid
-        self.source = open_source(path, options)
-        self.choice = choose(self.source, options, like)
-        self._widths = [self.source.columns[at].width for at in self.choice.features]
-        self._watched = {
-            at: Evidence()
-            for at, why in self.choice.left_out.items()
-            if self.choice.guessed and why in (Kind.TEXT.value, Kind.EMPTY.value)
-        }
-        self._first_row: int | None = None
+        self.source = source = open_source(path, options)
+        head = source.head()
+        self.choice = choice = Choice(source, head, options, like)
+        self.is_empty, self._n_judged = not len(head), len(head)
+        if self.is_empty:
+            source.notes.append(f"{source.name} has no rows of data")
+        elif choice.time is not None:
+            cells = as_text(head[choice.time]).to_pylist()
+            if all(_DATE_AS_NUMBER.fullmatch(cell or "") for cell in cells):
+                raise InputError(
+                    f"{source.name}, column {choice.names[choice.time]!r}: {cells[0]!r} can be "
+                    "read two ways, as a date or as a count since 1970. Write dates as 2024-01-31."
+                )
+        names = tuple(choice.names[at] for at in choice.features)
+        is_named = source.named and not any(choice.features.values())
+        self.features = Features(choice.width, names if is_named else None, source.name)
         self.first_invalid: str | None = None  # of the rows that were skipped
 
-    @property
-    def features(self) -> Features:
-        named = self.source.named and all(
-            self.source.columns[at].kind is not Kind.LISTS for at in self.choice.features
-        )
-        names = tuple(self.choice.names[at] for at in self.choice.features)
-        return Features(sum(self._widths), names if named else None, self.source.name)
-
-    def blocks(self, carry: bool) -> Iterator[tuple[Block, np.ndarray | None, int]]:
-        """Each block, which of its rows are valid unless all are, and how many of them to take."""
-        others = list(self.choice.left_out) if carry or not self.source.typed else []
-        empty = True
-        for block in self.source.blocks(self.choice.features, others):
+    def chunks(self, input: int, carry: bool) -> Iterator[tuple[Chunk, Block]]:
+        """All rows, with the block from which the stream can add the carried columns."""
+        source, choice, done = self.source, self.choice, 0
+        others = [at for at in choice.left_out if carry or at == choice.time or at in choice.judged]
+        second_look = SecondLook(source, choice, self._n_judged)
+        for block in () if self.is_empty else source.blocks(choice.features, others):
             if not len(block.rows):
                 continue
-            empty, self._first_row = False, self._first_row or int(block.numbers[0])
-            self._watch(block)
-            valid = _valid(block)
-            row = 0 if valid is None else int(np.argmin(valid))
-            if valid is not None and not self._skip_invalid:
-                if row and self.source.is_pipe:  # the rows before it will not come again
-                    yield block, valid, row
-                other = "" if row in block.faults else "--exclude to leave the column out, or "
-                raise InputError(
-                    f"{self._explain(block, row)}. Mend it, or give {other}"
-                    "--skip-invalid to label such rows -1."
-                )
-            if valid is not None and self.first_invalid is None:
-                self.first_invalid = self._explain(block, row)
-            yield block, valid, len(block.rows)
-        if empty:
-            raise InputError(f"{self.source.name} has no rows of data.")
-
-    def _watch(self, block: Block) -> None:
-        """A column that the first rows made out to be no feature must not turn into one."""
-        for at, evidence in list(self._watched.items()):
-            cells = as_text(block.cells(at))
-            evidence.add(cell.as_py() for cell in cells.unique())
-            if len(evidence.numbers) > len(evidence.texts):
-                row = next(i for i, cell in enumerate(cells) if is_number(cell.as_py() or ""))
-                name = self.choice.names[at]
-                raise InputError(
-                    f"{self.source.name}, row {self._first_row}, column {name!r}: the cell is "
-                    f"not a number, but the column has numbers further on, as in row "
-                    f"{block.numbers[row]}. Leave it out with --exclude, or name it with the "
-                    "other features in --columns and add --skip-invalid."
-                )
-            if evidence.settled:
-                del self._watched[at]
+            second_look.take(block)
+            times = None if choice.time is None else as_times(block.cells(choice.time))
+            truth = block.cells(choice.truth) if carry and choice.truth is not None else None
+            valid = _valid(block, times)
+            rows, _, numbers, _, share, unterminated = block
+            chunk = Chunk(input, done, rows, numbers, valid, times, [], truth, share, unterminated)
+            if valid is not None:
+                row = int(np.argmin(valid))
+                fault = self._explain(block, row)
+                if not self._skip_invalid:
+                    if row and source.is_pipe:  # the rows before it will not come again
+                        yield chunk.part(0, row), block
+                    other = "" if row in block.faults else "--exclude to leave the column out, or "
+                    raise InputError(
+                        f"{fault}. Mend it, or give {other}--skip-invalid to label such rows -1."
+                        + ("" if done + row else source.remedy)
+                    )
+                self.first_invalid = self.first_invalid or fault
+            yield chunk, block
+            done += chunk.size
 
     def _explain(self, block: Block, row: int) -> str:
-        place = f"{self.source.name}, row {block.numbers[row]}"
+        place, choice = f"{self.source.name}, row {block.numbers[row]}", self.choice
         if row in block.faults:
             return f"{place}: {block.faults[row]}"
-        feature = int(np.argmin(_within(block.rows[row])))
-        which = int(np.searchsorted(np.cumsum(self._widths), feature, "right"))
-        at, width = self.choice.features[which], self._widths[which]
-        cells = block.cells(at)
-        cell, value = cells[row].as_py(), block.rows[row, feature]
-        place += f", column {self.choice.names[at]!r}"
-        if not is_list(cells.type):
-            cause = _why(cell, value)
-        elif cell is None or len(cell) != width:
-            cause = f"the cell has {len(cell or ())} numbers, and the others have {width}"
-        else:
-            item = feature - sum(self._widths[:which])
-            place, cause = f"{place}, item {item + 1}", _why(cell[item], value)
-        no_numbers = not self.source.typed and np.isnan(block.rows[row]).all()
-        if no_numbers and block.numbers[row] == self._first_row and not is_number(str(cell)):
-            cause += "; this may be a row of units"
-        return f"{place}: {cause}"
+        is_good = _within(block.rows[row])
+        if is_good.all() and choice.time is not None:
+            cell = as_text(block.cells(choice.time)[row : row + 1])[0].as_py() or ""
+            return (
+                f"{place}, column {choice.names[choice.time]!r}: {cell[:40]!r} is not a time such "
+                "as 2024-01-31T12:00:00, or a number of seconds since 1970"
+            )
+        item = feature = int(np.argmin(is_good))
+        for at, width in choice.features.items():
+            if item < (width or 1):
+                cells, value = block.cells(at)[row : row + 1], block.rows[row, feature]
+                return f"{place}, column {choice.names[at]!r}{_why(cells, width, item, value)}"
+            item -= width or 1
+        raise AssertionError("the row has no fault")
 
 
 def _within(rows: np.ndarray) -> np.ndarray:
     return np.abs(rows) <= np.float64(LARGEST_VALUE)
 
 
-def _valid(block: Block) -> np.ndarray | None:
-    if not block.faults and first_bad(as_samples(block.rows)) < 0:
+def _valid(block: Block, times: np.ndarray | None) -> np.ndarray | None:
+    has_times = True if times is None else times != NO_TIME
+    if not block.faults and np.all(has_times) and first_bad(as_samples(block.rows)) < 0:
         return None
-    valid = np.logical_and.reduce(_within(block.rows), axis=1)
+    valid = np.logical_and.reduce(_within(block.rows), axis=1) & has_times
     valid[list(block.faults)] = False
     return valid
 
 
-def _why(cell: Any, value: float) -> str:
-    if not np.isnan(value):
-        return f"{cell} is beyond the limit of ±{LARGEST_VALUE:g}"
-    return why_not_a_number("" if cell is None else str(cell))
+def _why(cells: pa.ChunkedArray, width: int, item: int, value: float) -> str:
+    """What is wrong with a single cell, in which `item` was read as `value`."""
+    cell: Any = (as_lists(cells) if width else cells)[0].as_py()
+    if width and len(cell or ()) != width:
+        return f": the cell has {len(cell or ())} numbers, and the others have {width}"
+    cell, place = (cell[item], f", item {item + 1}") if width else (cell, "")
+    if np.isnan(value):
+        return f"{place}: {why_not_a_number('' if cell is None else str(cell))}"
+    return f"{place}: {cell} is beyond the limit; {VALUE_RULE}"

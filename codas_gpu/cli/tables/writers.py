@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from codas_gpu.cli.tables.cells import as_text, is_numeric
-from codas_gpu.cli.tables.columns import folded
 from codas_gpu.cli.tables.escaping import CONTROL, FORMULA, visible
 from codas_gpu.cli.tables.lines import is_pipe
 from codas_gpu.cli.tables.source import InputError
+from codas_gpu.model.columns import folded
 from codas_gpu.runtime.atomic import replacing
 
 TEXT_SUFFIXES = (".csv", ".tsv")
@@ -99,6 +99,7 @@ class _Text:
         """Write the header, or check that of the `existing` file which the rows will follow."""
         if existing is None:
             self._file.write(self._header)
+            self._file.flush()
             return
         with open(existing, "rb") as file:
             if file.read(len(self._header)) != self._header:

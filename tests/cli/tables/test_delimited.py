@@ -1,77 +1,19 @@
-"""Files as people save them: each is read as the clean file is, or refused with its cause."""
+"""Text as people save it: each file is read as the clean one is, or refused with its cause."""
 
+import bz2
 import gzip
-import json
+import lzma
 import os
 import threading
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
-from codas_gpu.cli.tables import InputError, Options, Stream, feature_rows, lines, npy
+from codas_gpu.cli.tables import Features, InputError, Options, Stream
 from codas_gpu.model.input import MOST_FEATURES
-
-X = np.random.default_rng(0).normal(0, 50, (40, 3)).round(4)
-NAMES = ["x", "y", "z"]
-
-
-def text(rows=None, delimiter=",", header=NAMES, end="\n"):
-    rows = X.tolist() if rows is None else rows
-    return "".join(delimiter.join(map(str, row)) + end for row in [header, *rows] if row)
-
-
-def changed(row, column, cell):
-    rows = X.tolist()
-    rows[row][column] = cell
-    return rows
-
-
-def inserted(line, at, content=None):
-    every = (content or text()).splitlines(keepends=True)
-    return "".join([*every[:at], line + "\n", *every[at:]])
-
-
-def beside(*cells):
-    """The clean rows, after columns of text."""
-    rows = [[*(cell.format(at + 1) for cell in cells), *row] for at, row in enumerate(X.tolist())]
-    return text(rows, header=[*(f"c{at}" for at in range(len(cells))), *NAMES])
-
-
-@pytest.fixture
-def save(tmp_path):
-    def save(content, name="data.csv"):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return str(tmp_path / name)
-
-    return save
-
-
-@pytest.fixture(params=["one block", "many blocks"])
-def blocks(request, monkeypatch):
-    """With small blocks, lines, quotes and faults fall on their edges and after the first."""
-    if request.param == "many blocks":
-        monkeypatch.setattr(lines, "HEAD_BYTES", 301)
-        monkeypatch.setattr(lines, "BLOCK_BYTES", 97)
-
-
-def read(*paths, **options):
-    return np.concatenate(list(feature_rows(paths, Options(**options))))
-
-
-def carried(*paths, **options):
-    stream = Stream(paths, Options(**options))
-    chunks = stream.chunks(carry=True)
-    return pa.concat_tables(pa.table(c.carried, stream.carried) for c in chunks).to_pydict()
-
-
-def refusal(*paths, **options):
-    with pytest.raises(InputError) as caught:
-        read(*paths, **options)
-    return str(caught.value)
-
+from tests.cli.tables.files import NAMES, X, beside, carried, changed, inserted, read, refusal, text
 
 NAMED = {
     "clean": text(),
@@ -116,7 +58,13 @@ NAMED = {
     "a date as a number": beside("4529{}").replace("c0", "Start date"),
     "a code fence": "```csv\n" + text() + "```\n",
     "pandas' index": pd.DataFrame(X, columns=NAMES).to_csv(),
-    "R's row names": text([[f'"{at + 1}"', *row] for at, row in enumerate(X.tolist())], " "),
+    "a title with a quote": 'The 5" disks, 2024\n' + text(),
+    "a title of two lines": '"Survey\nnorth",,\n' + text(),
+    "a name like ORC": beside("a").replace("c0", "ORCID"),
+    **{codec: pa.compress(text().encode(), codec, asbytes=True) for codec in ("zstd", "lz4")},
+    "bz2": bz2.compress(text().encode()),
+    "gzip in two members": gzip.compress(text()[:500].encode())
+    + gzip.compress(text()[500:].encode()),
 }
 
 
@@ -139,7 +87,7 @@ def test_decimal_commas_without_a_header_are_not_delimiters(save, delimiter, wid
 @pytest.mark.parametrize("case", NAMED)
 def test_a_pipe_reads_as_the_file_does(tmp_path, case):
     os.mkfifo(path := tmp_path / "pipe")
-    content = NAMED[case] if case == "gzip" else NAMED[case].encode()
+    content = NAMED[case] if isinstance(NAMED[case], bytes) else NAMED[case].encode()
     threading.Thread(target=path.write_bytes, args=[content], daemon=True).start()
     assert np.array_equal(read(str(path)), X)
 
@@ -149,7 +97,7 @@ def test_a_pipe_reads_as_the_file_does(tmp_path, case):
     [
         text(header=None),
         "\ufeff" + text(header=None, end="\r\n"),
-        "Run 5\n" + text(header=None, delimiter=" "),
+        "The fifth run\n" + text(header=None, delimiter=" "),
         "Survey,,\n" + text(header=None),
         text(header=None, delimiter=";").replace(".", ","),
         text([["a", *row] for row in X.tolist()], header=None),
@@ -202,7 +150,7 @@ def test_a_bad_cell_is_named_wherever_it_is(save, blocks, cell, row):
 REFUSED = {
     "units": (
         inserted("m,m,kg", 1),
-        "row 2, column 'x': 'm' is not a number; this may be a row of",
+        "row 2, column 'x': 'm' is not a number",
     ),
     "odd units": (inserted("ells,ells,stone", 1), "row 2, column 'x': 'ells'"),
     "units and spaces": (inserted("[m] [m] [s]", 1, text(delimiter=" ")), "row 2, column 'x'"),
@@ -220,8 +168,23 @@ REFUSED = {
     "points among semicolons": ("x;y\n1.234;5\n17;2.500\n", "'1.234' can be read two ways"),
     "a point among commas": ("x;y\n1,5;2\n1.234;3\n", "row 3, column 'x': '1.234' can be read two"),
     "a whole column with thousands": ('x,y\n1,"1,234.5"\n2,"2,000.0"\n', "row 2, column 'y'"),
-    "years as names": ("land,2019,2020\na,5,7\nb,6,1\n", "row 1 can be read two ways"),
-    "totals": (beside("a{}") + "Total,1,2,3\n", "row 42: this is a row of totals"),
+    "years as names": ("land,2019,2020\na,5,7\nb,6,1\nc,9,3\n", "row 1 can be read two ways"),
+    "wavelengths as names": (text(header=[400, 450, 500]), "Give --header or --no-header"),
+    "positions as names": (
+        pd.DataFrame(np.arange(600).reshape(-1, 5) % 7).to_csv(index=False),
+        "row 1 can be read two ways",
+    ),
+    "a series": (pd.Series(X[:, 0]).to_csv(index=False), "Give --header or --no-header"),
+    "a number among names": (text(header=["x", "y", 2020]), "give --header"),
+    "fewer names than cells": (
+        "x y z\n" + text([[9, *row] for row in X], " ", None),
+        "row 2: the row is too long",
+    ),
+    "two headers": ("a,b,c\n" + text(), "give --skip-rows"),
+    "trailing minus signs": ("x,y\n1.5,2.5-\n2.5,3.5-\n", "row 2, column 'y'"),
+    "xz": (lzma.compress(text().encode()), "compressed with xz"),
+    "compressed .npy": (gzip.compress(b"\x93NUMPY\x01\x00"), "neither piped nor compressed"),
+    "cut Feather": (b"ARROW1\0\0\xff", "damaged Feather"),
     "open quote": (
         beside("a{}").replace("a30", '"a').replace("a33", '"b'),
         "row 31: a cell begins",
@@ -264,125 +227,69 @@ def test_options_settle_what_can_be_read_two_ways(save):
     years = save("land,2019,2020\na,5,7\n")
     assert read(years, header=True).tolist() == [[5, 7]]
     assert read(years, header=False).tolist() == [[2019, 2020], [5, 7]]
+    assert np.array_equal(read(save("a,b,c\n" + text()), skip_rows=1), X)
+    assert "row 2004, column 'x'" in refusal(
+        save("a,1\n" * 2002 + text(changed(0, 0, "?"))), skip_rows=2002
+    )
     assert carried(save("a,x\né,1\n".encode("utf-16")), encoding="utf-16") == {"a": ["é"]}
 
 
-def test_columns_by_name_position_and_range(save):
-    path = save(beside("a"))
-    assert np.array_equal(read(path, columns=["Z,2"]), X[:, [2, 0]])
-    assert np.array_equal(read(path, columns=["2-4"], exclude=["y"]), X[:, [0, 2]])
-    assert np.array_equal(read(path, truth="4"), X[:, :2])
-    assert "no column 'w', which --columns names" in refusal(path, columns=["w"])
-    assert "no column '5'" in refusal(path, exclude=["5"])
-
-
-def test_further_files_are_matched_by_name(save):
-    first = save(beside("a"), "a.csv")
-    rows = [[z, 7, x, y, "b"] for x, y, z in X.tolist()]
-    second = save(text(rows, ";", ["Z", "extra", " X ", "Y", "C0"]), "b.csv")
-    assert np.array_equal(read(first, second), np.vstack([X, X]))
-    assert np.array_equal(read(first, second, exclude=["2"]), np.vstack([X, X])[:, 1:])
-    assert carried(first, second) == {
-        "c0": [*"a" * 40, *"b" * 40],
-        "extra": [None] * 40 + ["7"] * 40,
-    }
-    third = save(text(header=["x", "y", "w"]), "c.csv")
-    assert f"{third} has no column 'z', which is a feature of {first}" in refusal(first, third)
-    assert "has 2 features" in refusal(first, save("1,2\n", "d.csv"))
-
-
-@pytest.mark.parametrize("dtype", ["<f8", ">f8", "f4", "f2", "i2", "i8", "?"])
-@pytest.mark.parametrize("order", "CF")
-def test_npy(tmp_path, monkeypatch, dtype, order):
-    monkeypatch.setattr(npy, "_MOST_ROWS", 16)
-    np.save(path := str(tmp_path / "a.npy"), array := X.astype(dtype, order))
-    assert np.array_equal(read(path), array)
-    assert carried(path, exclude=["2"]) == {"2": array[:, 1].tolist()}
-
-
-def test_npy_refusals(tmp_path):
-    path = str(tmp_path / "a.npy")
-    for array, expected in [
-        (np.array(changed(5, 2, np.nan)), "row 6, column '3': 'nan' is not a number"),
-        (np.zeros((2, 2, 2)), "shape (2, 2, 2)"),
-        (np.array([["a"]]), "not a table of real numbers"),
-        (np.array([{}]), "not an array of plain numbers"),
-        (X[:0], "has no rows"),
-        (np.zeros((1, MOST_FEATURES + 1), "f2"), "the limit is 65,536"),
-    ]:
-        np.save(path, array)
-        assert expected in refusal(path)
-
-
-@pytest.fixture(params=["parquet", "jsonl"])
-def records(request, tmp_path, save):
-    def write(**columns):
-        if request.param == "parquet":
-            pq.write_table(pa.table(columns), tmp_path / "a.parquet", row_group_size=16)
-            return str(tmp_path / "a.parquet")
-        rows = zip(*columns.values(), strict=True)
-        dumped = [json.dumps(dict(zip(columns, row, strict=True))) + "\n" for row in rows]
-        return save("".join(dumped), "a.jsonl")
-
-    return write
-
-
-def test_numeric_columns_of_records(records, blocks):
-    notes = [{"tags": ["a"]}] * 40
-    path = records(x=X[:, 0].tolist(), note=notes, n=list(range(40)), ok=[True] * 40)
-    assert np.array_equal(read(path), np.column_stack([X[:, 0], np.arange(40)]))
-    assert carried(path)["note"] in (notes, list(map(json.dumps, notes)))
-
-
-def test_a_list_column_alone_is_the_features(records, blocks):
-    path = records(year=[2020] * 40, embedding=X.tolist(), text=["a"] * 40)
-    assert np.array_equal(read(path), X)
-    assert list(carried(path)) == ["year", "text"]
-    assert np.array_equal(
-        read(path, columns=["embedding,year"])[:, 2:], [[z, 2020] for z in X[:, 2]]
-    )
-    assert "several columns of lists: a, b" in refusal(records(a=X.tolist(), b=X.tolist()))
-
-
-@pytest.mark.parametrize(
-    ("cell", "expected"),
-    [
-        (None, "row 31, column 'e': the cell has 0 numbers, and the others have 3"),
-        ([1.0, 2.0], "row 31, column 'e': the cell has 2 numbers"),
-        ([1.0, None, 2.0], "row 31, column 'e', item 2: the cell is empty"),
-    ],
-)
-def test_a_bad_list_is_named(records, blocks, cell, expected):
-    path = records(e=[*X[:30].tolist(), cell, *X[30:].tolist()])
-    assert expected in refusal(path)
-    assert np.array_equal(read(path, skip_invalid=True), X)
-
-
-@pytest.mark.parametrize(
-    ("line", "expected"),
-    [
-        ('{"x": "n/a", "y": 1, "z": 2}', "row 32, column 'x': 'n/a' is not a number"),
-        ('{"x": 1, "y": true, "z": 2}', "row 32, column 'y': 'true' is not a number"),
-        ('{"x": 1, "y": 1}', "row 32, column 'z': the cell is empty"),
-        ('{"x": 1, "y": 1, "z', "row 32: the line is not a JSON object"),
-    ],
-)
-def test_a_bad_json_line_is_named(save, blocks, line, expected):
-    clean = "".join(json.dumps(dict(zip(NAMES, row, strict=True))) + "\r\n" for row in X.tolist())
-    path = save(gzip.compress(inserted(line, 31, inserted("", 3, clean)).encode()), "a.jsonl.gz")
-    assert expected in refusal(path)
-    assert np.array_equal(read(path, skip_invalid=True), X)
-
-
-def test_the_index_that_pandas_saves_in_parquet_is_no_feature(tmp_path):
-    frame = pd.DataFrame(X, columns=NAMES, index=pd.Index(np.arange(40)[::-1] ** 2, name="key"))
-    frame.to_parquet(path := str(tmp_path / "a.parquet"))
-    assert np.array_equal(read(path), X)
-
-
 def test_the_limits(save):
-    widest = ",".join(["1.5"] * MOST_FEATURES)
-    assert read(save(widest)).shape == (1, MOST_FEATURES)
-    assert "the limit is 65,536" in refusal(save(widest + ",1"))
+    assert read(save(",".join(["1.5"] * MOST_FEATURES))).shape == (1, MOST_FEATURES)
     assert "limit of 65,536 features" in refusal(save("1," * 1_000_000))
     assert "longer than the limit of 16 MiB" in refusal(save("x,y\n1," + "2" * 2**24 + "2\n"))
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["1,2,3\n4,5,6\n7,8,9\n10,11,12\n", "0,0\n0.5,0.1\n0.1,0.2\n0.3,0.4\n", "3,7\n9,2\n4,4\n8,1\n"],
+)
+def test_a_first_row_of_whole_numbers_like_the_others_is_data(save, content):
+    assert len(read(save(content))) == 4
+
+
+def test_an_empty_input_is_refused_only_where_nothing_else_gives_the_features(save):
+    model = Features(3, tuple(NAMES), "the model")
+    for content in ["", "\n", "note,Z,y,x\n", "Survey\nnote;x;y;z"]:
+        stream = Stream([save(content)], Options(), model)
+        assert not list(stream.chunks()) and stream.carried.names == ["note"] * ("note" in content)
+        assert np.array_equal(read(save(content, "empty.csv"), save(text())), X)
+    with pytest.raises(InputError, match="has no column 'z'"):
+        Stream([save("x,y\n")], Options(), model)
+
+
+@pytest.mark.parametrize(
+    "whole", [text(), "".join(f'{{"e": {row}}}\n' for row in X.tolist())], ids=["csv", "jsonl"]
+)
+def test_a_last_line_without_its_end_comes_alone(save, blocks, whole):
+    assert not any(chunk.unterminated for chunk in Stream([save(whole)], Options()).chunks())
+    chunks = Stream([save(whole[:-1])], Options()).chunks()
+    assert [(chunk.start, chunk.size) for chunk in chunks if chunk.unterminated] == [(39, 1)]
+
+
+@pytest.mark.parametrize(
+    ("head", "row", "encoding"),
+    [
+        ("", "1.5,2\n", None),
+        ("Survey 2024\nx y\n", "1.5 2\n", None),
+        ("x,y\n", "1.5,2\n", "utf-16-le"),
+        ("text,e\n", 'a,"[1.5\n 2. ]"\n', None),
+        ("", '{"x": 1.5, "y": 2}\n', None),
+    ],
+)
+def test_each_row_of_a_pipe_is_read_before_the_next_is_sent(tmp_path, head, row, encoding):
+    os.mkfifo(path := tmp_path / "pipe")
+    taken, answers = threading.Semaphore(0), []
+
+    def send():
+        with open(path, "w", encoding=encoding, buffering=1) as pipe:
+            pipe.write(head)
+            for _ in range(3):
+                pipe.write(row)
+                answers.append(taken.acquire(timeout=30))
+
+    threading.Thread(target=send, daemon=True).start()
+    for chunk in Stream([str(path)], Options(encoding=encoding)).chunks():
+        assert chunk.rows.tolist() == [[1.5, 2]]
+        taken.release()
+    assert answers == [True] * 3

@@ -1,0 +1,87 @@
+"""Cuts delimited text into rows and cells, with Arrow."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+
+import pyarrow as pa
+from pyarrow import csv
+
+from codas_gpu.cli.tables.lines import after_last_line
+
+_WORD = re.compile(rb'(?:"[^"]*"|\S)+')
+
+
+def parse(
+    data: bytes,
+    delimiter: str,
+    types: list[pa.DataType],
+    decimal: str = ".",
+    on_misshapen: Callable[[csv.InvalidRow], str] | None = None,
+) -> pa.Table:
+    """Rows that have one cell for each of `types`. A blank line is a row, to keep the count."""
+    names = list(map(str, range(len(types))))
+    return csv.read_csv(
+        pa.BufferReader(data),
+        csv.ReadOptions(
+            column_names=names,
+            use_threads=not on_misshapen,  # Arrow numbers misshapen rows only on one thread
+            block_size=len(data) + 1 if on_misshapen else max(2**20, 2**11 * len(types)),
+        ),
+        csv.ParseOptions(
+            delimiter=delimiter,
+            newlines_in_values=b'"' in data,
+            ignore_empty_lines=False,
+            invalid_row_handler=on_misshapen,
+        ),
+        csv.ConvertOptions(
+            column_types=dict(zip(names, types, strict=True)), null_values=[], decimal_point=decimal
+        ),
+    )
+
+
+def parse_as_text(data: bytes, delimiter: str, width: int) -> tuple[pa.Table, dict[int, list[str]]]:
+    """The rows that have `width` cells, and the cells of each other row, by its position."""
+    by_width: dict[int, dict[int, str]] = defaultdict(dict)
+
+    def keep(row: csv.InvalidRow) -> str:
+        by_width[row.actual_columns][row.number - 1] = row.text
+        return "skip"
+
+    table = parse(data, delimiter, [pa.string()] * width, on_misshapen=keep)
+    others: dict[int, list[str]] = {}
+    for count, texts in by_width.items():
+        rows = parse("\n".join([*texts.values(), ""]).encode(), delimiter, [pa.string()] * count)
+        cells = pa.concat_arrays([chunk for column in rows for chunk in column.chunks]).to_pylist()
+        others |= {at: cells[row :: len(rows)] for row, at in enumerate(texts)}
+    return table, dict(sorted(others.items()))
+
+
+def split(text: str, delimiter: str) -> list[list[str]]:
+    """Each row's cells, however many it has."""
+    table, others = parse_as_text(tidied(text.encode(), delimiter) or b"\n", delimiter, 1)
+    singles = iter(table[0].to_pylist())
+    return [others.get(at) or [next(singles)] for at in range(len(table) + len(others))]
+
+
+def tidied(data: bytes, delimiter: str) -> bytes:
+    """Where spaces are the delimiter, a run of spaces and tabs is one."""
+    loose = (b"  ", b"\t", b"\n ", b"\r ", b" \n", b" \r")
+    if delimiter != " " or not (data.strip(b" ") != data or any(map(data.__contains__, loose))):
+        return data
+    words = _WORD.findall if b'"' in data else bytes.split
+    return b"".join(b" ".join(words(line)) + b"\n" for line in data.splitlines())
+
+
+def after_last_row(data: bytes, delimiter: str) -> int:
+    """Where the last row of whole lines ends that is not cut off within quotes."""
+    # As in Arrow, a quote opens only at the start of a cell. One that spans lines must also close
+    # at a cell's end: otherwise it is a stray one, about to swallow rows.
+    edge = re.escape(delimiter.encode()) + rb"\r\n"
+    closed = re.compile(
+        rb'(?:[^"]++|(?<=[^%b])"|"(?:[^"]++|"")*+"(?![^%b])|"(?:[^"\r\n]++|"")*+")*+' % (edge, edge)
+    )
+    end = len(data)
+    while b'"' in data and (match := closed.match(data, 0, end)) and match.end() < end:
+        end = after_last_line(data, match.end())
+    return end

@@ -1,0 +1,136 @@
+"""The formats other than delimited text."""
+
+import gzip
+import json
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from codas_gpu.cli.tables import Features, Options, Stream, npy
+from codas_gpu.model.input import MOST_FEATURES
+from tests.cli.tables.files import NAMES, X, carried, changed, inserted, read, refusal
+
+
+@pytest.mark.parametrize("dtype", ["<f8", ">f8", "f4", "f2", "i2", "i8", "?"])
+@pytest.mark.parametrize("order", "CF")
+def test_npy(tmp_path, monkeypatch, dtype, order):
+    monkeypatch.setattr(npy, "_MOST_ROWS", 16)
+    np.save(path := str(tmp_path / "a.npy"), array := X.astype(dtype, order))
+    assert np.array_equal(read(path), array)
+    assert carried(path, exclude=["2"]) == {"2": array[:, 1].tolist()}
+
+
+def test_npy_refusals(tmp_path):
+    path = str(tmp_path / "a.npy")
+    for array, expected in [
+        (np.array(changed(5, 2, np.nan)), "row 6, column '3': 'nan' is not a number"),
+        (np.zeros((2, 2, 2)), "shape (2, 2, 2)"),
+        (np.array([["a"]]), "not a table of real numbers"),
+        (np.array([{}]), "not an array of plain numbers"),
+        (X[:0], "has no rows"),
+        (np.zeros((1, MOST_FEATURES + 1), "f2"), "the limit is 65,536"),
+    ]:
+        np.save(path, array)
+        assert expected in refusal(path)
+
+
+def test_a_npy_must_hold_one_whole_array(tmp_path):
+    with open(path := tmp_path / "a.npy", "wb") as file:
+        np.save(file, X)
+        np.save(file, X)
+    assert "bytes after its array" in refusal(str(path))
+    for shape in [(10**12, 3), (2**62, 2**62), (2**70, 1), (-1, 3), (2**61, 8)]:
+        with open(path, "wb") as file:
+            header = {"descr": "<f8", "fortran_order": False, "shape": shape}
+            np.lib.format.write_array_header_1_0(file, header)
+        assert "is damaged" in refusal(str(path))
+
+
+def test_every_format_gives_the_same_rows_from_any_row_on(records, blocks):
+    path = records(x=X[:, 0], note=[f"n{at}" for at in range(40)], y=X[:, 1], ok=[True] * 40)
+    assert np.array_equal(read(path), X[:, :2])
+    chunks = list(Stream([path], Options()).chunks([17], carry=True))
+    assert chunks[0].start == 17 and chunks[0].carried[0][0].as_py() == "n17"
+    assert np.array_equal(np.vstack([chunk.rows for chunk in chunks]), X[17:, :2])
+
+
+def test_a_day_without_rows_is_an_empty_input(records):
+    path = records(note=pa.array([], pa.string()), e=pa.array([], pa.list_(pa.float32())))
+    assert not list(Stream([path], Options(), Features(3, None, "the model")).chunks())
+    assert np.array_equal(read(path, records("b", note=["a"] * 40, e=X.tolist())), X)
+    assert "has no rows" in refusal(path)
+
+
+def test_a_folder_of_parquet_parts_is_read_in_order(tmp_path):
+    for part in range(12):  # the first has no rows, as Spark may leave it
+        (folder := tmp_path / "set" / f"day={part // 10}").mkdir(parents=True, exist_ok=True)
+        rows = X[max(4 * part - 4, 0) : 4 * part]
+        pq.write_table(pa.table(list(rows.T), NAMES), folder / f"part.{part}.parquet")
+    (tmp_path / "set" / "_SUCCESS").touch()
+    (folder / ".part.0.parquet.crc").touch()
+    assert np.array_equal(read(path := str(tmp_path / "set")), X)
+    assert carried(path) == {"day": ["0"] * 36 + ["1"] * 4}
+    (folder / "labels.csv").touch()
+    assert "labels.csv is not a Parquet file" in refusal(path)
+
+
+def test_what_polars_writes_to_feather_is_read_and_carried(tmp_path):
+    import polars as pl
+
+    pl.DataFrame({"note": ["a"] * 40, "e": X}).write_ipc(path := str(tmp_path / "a.feather"))
+    assert np.array_equal(read(path), X) and carried(path) == {"note": ["a"] * 40}
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ('{"x": "n/a", "y": 1, "z": 2}', "row 32, column 'x': 'n/a' is not a number"),
+        ('{"x": 1, "y": true, "z": 2}', "row 32, column 'y': 'true' is not a number"),
+        ('{"x": 1, "y": 1}', "row 32, column 'z': the cell is empty"),
+        ('{"x": 1, "y": 1, "z', "row 32: the line is not a JSON object"),
+    ],
+)
+def test_a_bad_json_line_is_named(save, blocks, line, expected):
+    clean = "".join(json.dumps(dict(zip(NAMES, row, strict=True))) + "\r\n" for row in X.tolist())
+    path = save(gzip.compress(inserted(line, 31, inserted("", 3, clean)).encode()), "a.jsonl.gz")
+    assert expected in refusal(path)
+    assert np.array_equal(read(path, skip_invalid=True), X)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ['"2024-01-31"', '"2024-01-31T10:00:00Z"'],
+        ["17", '"a17"', "true", "NaN"],
+        ["18446744073709551615", '"a"'],
+        ['{"on": "2024-01-31", "n": 1}', '{"other": [1, 2]}'],
+        ['[["ORG", 0, 5]]', '{"a": 1}', '"text"'],
+    ],
+)
+def test_json_values_of_any_kind_are_carried_as_they_were_written(save, blocks, values):
+    values = (values * 40)[:40]
+    rows = zip(values, X.tolist(), strict=True)
+    path = save("".join(f'{{"note": {value}, "e": {row}}}\n' for value, row in rows))
+    assert np.array_equal(read(path), X)
+    assert carried(path)["note"] == [value.strip('"') for value in values]
+
+
+def test_json_with_long_ids_half_an_emoji_and_a_late_key(save):
+    rows = [
+        {"id": 2**64 - 1 - at, "text": "😀\\ud83d", "e": row} for at, row in enumerate(X.tolist())
+    ]
+    rows[30] |= {"text": "a\ud83d"}
+    path = save("".join(json.dumps(row) + "\n" for row in [*rows * 25, rows[0] | {"late": 1}]))
+    columns, stream = carried(path), Stream([path], Options())
+    assert columns["id"][:40] == [str(row["id"]) for row in rows]
+    assert columns["text"][30:32] == ["a\\ud83d", "😀\\ud83d"]
+    assert sum(chunk.size for chunk in stream.chunks()) == 1001
+    assert "the key 'late' is not in the first rows" in stream.tables[0].source.notes[0]
+
+
+def test_json_with_thousands_of_keys(save):
+    rows = np.random.default_rng(0).random((3, 10_000)).round(3)
+    lines = (json.dumps({f"k{at}": value for at, value in enumerate(row)}) for row in rows.tolist())
+    assert np.array_equal(read(save("\n".join(lines))), rows)
