@@ -7,8 +7,11 @@ operations, never fused. Offsets count elements from the start of a C-contiguous
 
 import operator
 from collections.abc import Callable
+from functools import partial
+from math import prod
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -19,14 +22,16 @@ Lowering = tuple[Any, Callable[..., Any]]  # a signature, and what generates its
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: types.Float, count: int) -> None:
+    def __init__(self, dtype: Any, count: int) -> None:
+        """`count` lanes of float32, float64 or int32."""
         self.dtype, self.count = dtype, count
-        super().__init__(f"v{count}f{dtype.bitwidth}")  # as LLVM's intrinsics spell it
+        letter = "i" if dtype == types.int32 else "f"
+        super().__init__(f"v{count}{letter}{dtype.bitwidth}")  # as LLVM's intrinsics spell it
 
     @property
     def llvm(self) -> ir.VectorType:
-        scalar = ir.FloatType() if self.dtype.bitwidth == 32 else ir.DoubleType()
-        return ir.VectorType(scalar, self.count)
+        scalars = {types.float32: ir.FloatType(), types.float64: ir.DoubleType(), types.int32: _I32}
+        return ir.VectorType(scalars[self.dtype], self.count)
 
 
 @register_model(Vector)
@@ -35,16 +40,22 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, vector.llvm)
 
 
-def _arithmetic(operation: Callable[..., Any], instruction: str) -> None:
+def _instruction(builder: Any, vector: Vector, name: str) -> Any:
+    return getattr(builder, name if vector.dtype == types.int32 else f"f{name}")
+
+
+def _arithmetic(operation: Callable[..., Any], name: str) -> None:
     type_callable(operation)(lambda _: lambda a, b: a if isinstance(a, Vector) and a == b else None)
     lower_builtin(operation, Vector, Vector)(
-        lambda context, builder, signature, args: getattr(builder, instruction)(*args)
+        lambda context, builder, signature, args: _instruction(builder, signature.args[0], name)(
+            *args
+        )
     )
 
 
-_arithmetic(operator.add, "fadd")
-_arithmetic(operator.sub, "fsub")
-_arithmetic(operator.mul, "fmul")
+_arithmetic(operator.add, "add")
+_arithmetic(operator.sub, "sub")
+_arithmetic(operator.mul, "mul")
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> Any:
@@ -52,18 +63,20 @@ def _address(context: Any, builder: Any, signature: Any, args: Any, vector: Vect
     return builder.bitcast(builder.gep(data, [args[1]], inbounds=True), vector.llvm.as_pointer())
 
 
-def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+def call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    """Emit a call of the LLVM intrinsic `name`."""
     kind = ir.FunctionType(result, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
 
 
-def _pick(builder: Any, vector: Any, lanes: Any) -> Any:
+def pick(builder: Any, vector: Any, lanes: Any) -> Any:
+    """Emit a vector of the given lanes."""
     return builder.shuffle_vector(vector, vector, ir.VectorType(_I32, len(lanes))(list(lanes)))
 
 
 def _repeat(builder: Any, value: Any, count: int) -> Any:
     first = builder.insert_element(ir.VectorType(value.type, count)(None), value, _I32(0))
-    return _pick(builder, first, [0] * count)
+    return pick(builder, first, [0] * count)
 
 
 @intrinsic(prefer_literal=True)
@@ -88,7 +101,7 @@ def load_rest(_: Any, array: Any, offset: Any, count: Any) -> Lowering:
         present = builder.icmp_signed("<", left.type(list(range(vector.count))), left)
         address = _address(context, builder, signature, args, vector)
         name = f"llvm.masked.load.{vector.name}.p0"
-        return _call(builder, name, vector.llvm, address, _I32(4), present, vector.llvm(None))
+        return call(builder, name, vector.llvm, address, _I32(4), present, vector.llvm(None))
 
     return vector(array, types.int64, count), generate
 
@@ -109,7 +122,7 @@ def prefetch(_: Any, array: Any, offset: Any) -> Lowering:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         data = context.make_array(array)(context, builder, args[0]).data
         address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(3), _I32(1))
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(3), _I32(1))
         return context.get_dummy_value()
 
     return types.none(array, types.int64), generate
@@ -154,10 +167,50 @@ def narrow(_: Any, vector: Any) -> Lowering:
 
 
 @intrinsic
+def to_float(_: Any, vector: Any) -> Lowering:
+    """The nearest float32 values to int32 ones."""
+    floats = Vector(types.float32, vector.count)
+    return floats(vector), (
+        lambda context, builder, signature, args: builder.sitofp(args[0], floats.llvm)
+    )
+
+
+@intrinsic
+def low_bytes(_: Any, vector: Any) -> Lowering:
+    """The lowest byte of each float32 lane's bits, packed four to an int32."""
+    packed = Vector(types.int32, vector.count // 4)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(args[0], ir.VectorType(_I32, vector.count))
+        kept = builder.trunc(bits, ir.VectorType(ir.IntType(8), vector.count))
+        return builder.bitcast(kept, packed.llvm)
+
+    return packed(vector), generate
+
+
+def _lesser(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+def _greater(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+@intrinsic
+def minimum(_: Any, a: Any, b: Any) -> Lowering:
+    return a(a, a), lambda context, builder, signature, args: _lesser(builder, *args)
+
+
+@intrinsic
+def maximum(_: Any, a: Any, b: Any) -> Lowering:
+    return a(a, a), lambda context, builder, signature, args: _greater(builder, *args)
+
+
+@intrinsic
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Lowering:
     """a·b + c, fused where that is faster: for bounds only."""
     return a(a, a, a), (
-        lambda context, builder, signature, args: _call(
+        lambda context, builder, signature, args: call(
             builder, f"llvm.fmuladd.{a.name}", a.llvm, *args
         )
     )
@@ -182,17 +235,53 @@ def lowest_bit(_: Any, bits: Any) -> Lowering:
     )
 
 
+def _folded(builder: Any, lanes: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    """Combine the upper half of the lanes with the lower, until one is left."""
+    half = lanes.type.count // 2
+    while half:
+        lower, upper = range(half), range(half, 2 * half)
+        lanes = combine(pick(builder, lanes, lower), pick(builder, lanes, upper))
+        half //= 2
+    return builder.extract_element(lanes, _I32(0))
+
+
 @intrinsic
 def tree_sum(_: Any, vector: Any) -> Lowering:
     """Add the upper half of the lanes to the lower, until one is left."""
+    return vector.dtype(vector), (
+        lambda context, builder, signature, args: _folded(
+            builder, args[0], _instruction(builder, vector, "add")
+        )
+    )
+
+
+@intrinsic
+def largest(_: Any, vector: Any) -> Lowering:
+    """The value of the largest lane."""
+    return vector.dtype(vector), (
+        lambda context, builder, signature, args: _folded(
+            builder, args[0], partial(_greater, builder)
+        )
+    )
+
+
+@intrinsic
+def least_lane(_: Any, vector: Any, bits: Any) -> Lowering:
+    """The position of the least lane among those whose bits are set. One of them must be finite."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        lanes, half = args[0], vector.count // 2
-        while half:
-            lanes = builder.fadd(
-                _pick(builder, lanes, range(half)), _pick(builder, lanes, range(half, 2 * half))
-            )
-            half //= 2
-        return builder.extract_element(lanes, _I32(0))
+        integer, flags = ir.IntType(vector.count), ir.VectorType(ir.IntType(1), vector.count)
+        chosen = builder.bitcast(builder.trunc(args[1], integer), flags)
+        lanes = builder.select(chosen, args[0], vector.llvm([float("inf")] * vector.count))
+        least = _repeat(builder, _folded(builder, lanes, partial(_lesser, builder)), vector.count)
+        equal = builder.bitcast(builder.fcmp_ordered("==", lanes, least), integer)
+        return builder.cttz(builder.zext(equal, _I64), cgutils.true_bit)
 
-    return vector.dtype(vector), generate
+    return types.int64(vector, types.int64), generate
+
+
+def aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """Zeros of a 4-byte type, placed so that no vector straddles two cache lines."""
+    raw: np.ndarray = np.zeros(prod(shape) + 16, dtype)
+    start = -raw.__array_interface__["data"][0] % 64 // 4
+    return raw[start : start + len(raw) - 16].reshape(shape)

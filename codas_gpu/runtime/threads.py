@@ -1,10 +1,9 @@
 """Spreading compiled work, which releases the GIL, over the cores."""
 
 import os
-import threading
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
 
@@ -26,25 +25,12 @@ def thread_count() -> int:
 
 
 @cache
-def _blas_lock() -> "threading.RLock":
-    return threading.RLock()
-
-
-@contextmanager
-def serial_blas() -> Iterator[None]:
-    """For small products. After a threaded one, BLAS's workers spin on the cores that we need."""
-    with _blas_lock(), _blas().limit(limits=1):  # the limit is global, so threads take turns
-        yield
-
-
-@cache
 def pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, thread_name_prefix="codas-gpu")
 
 
 if hasattr(os, "register_at_fork"):  # threads do not survive a fork
     os.register_at_fork(after_in_child=pool.cache_clear)
-    os.register_at_fork(after_in_child=_blas_lock.cache_clear)
 
 
 def over_rows(work: Callable[[int, int], T], rows: int, least: int) -> list[T]:
@@ -56,33 +42,41 @@ def over_rows(work: Callable[[int, int], T], rows: int, least: int) -> list[T]:
 
 
 def ahead(work: Callable[[int], T], items: Sequence[int], threads: int) -> Generator[T, None, None]:
-    """Yield `work(item)` in order, while other threads work on the later items.
+    """Yield `work(item)` in order, while other threads work on up to `threads` later items.
 
-    The caller's thread joins in whenever it would have to wait. Closing the generator abandons
-    the items not yet begun, and returns once no thread is at work.
+    Rather than wait, the caller's thread takes an item that no other has begun. Closing the
+    generator abandons the items not yet begun, and returns once no thread is at work.
     """
-    if threads == 1 or len(items) == 1:
-        yield from map(work, items)
-        return
-    results: list[Future[T]] = [Future() for _ in items]
-    waiting = iter(list(zip(items, results, strict=True)))
+    results: deque[Future[T]] = deque()
+    unclaimed: deque[tuple[int, Future[T]]] = deque()
+    helpers: list[Future[None]] = []
 
     def work_on_next() -> bool:
-        for item, result in waiting:
-            try:
-                result.set_result(work(item))
-            except Exception as error:
-                result.set_exception(error)
-            return True
-        return False
+        try:
+            item, result = unclaimed.popleft()
+        except IndexError:
+            return False
+        try:
+            result.set_result(work(item))
+        except Exception as error:
+            result.set_exception(error)
+        return True
 
-    others = [pool().submit(list, iter(work_on_next, False)) for _ in range(threads - 1)]
+    def help_out() -> None:
+        while work_on_next():
+            pass
+
     try:
-        while results:
+        for at in range(len(items)):
+            for item in items[at + len(results) : at + threads + 1]:
+                results.append(Future())
+                unclaimed.append((item, results[-1]))
+            helpers = [helper for helper in helpers if not helper.done()]
+            wanted = min(threads - 1, len(results) - 1) - len(helpers)
+            helpers.extend(pool().submit(help_out) for _ in range(wanted))
             while not results[0].done() and work_on_next():
                 pass
-            yield results.pop(0).result()
+            yield results.popleft().result()
     finally:
-        for _ in waiting:
-            pass
-        wait([other for other in others if not other.cancel()])
+        unclaimed.clear()
+        wait([helper for helper in helpers if not helper.cancel()])

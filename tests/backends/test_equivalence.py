@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from codas_gpu.errors import CapacityError
+from codas_gpu.model.input import Batch
 from codas_gpu.model.model import Model
 from tests.equivalence import (
     assert_equals_reference,
@@ -75,9 +76,7 @@ def test_weighted_samples(backend, name):
     X, parameters = STREAMS[name](backend.rows)
     weights = np.random.default_rng(0).choice([1, 1, 2, 50, 2**33], len(X))
     reference, model = start(X, parameters, "reference"), start(X, parameters, backend.name)
-    assert_same_bits(
-        model.learner.take(X, weights, 10**6), reference.learner.take(X, weights, 10**6)
-    )
+    assert_same_bits(model.learn(Batch(X, weights)), reference.learn(Batch(X, weights)))
     assert_same_state(model, reference)
     assert_same_bits(model.learn(X[:50]), reference.learn(X[:50]))
     assert_same_state(model, reference)

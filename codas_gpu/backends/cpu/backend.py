@@ -1,34 +1,35 @@
 """The CPU backend: holds the micro-clusters, and gives the compiled loops the room they need."""
 
+import threading
 from collections import Counter
-from typing import Any, NamedTuple
+from functools import partial
 
 import numpy as np
 
 from codas_gpu.backends.contract import Commit, Nearest, Neighbours
-from codas_gpu.backends.cpu import grid, watch
-from codas_gpu.backends.cpu.commit import commit
+from codas_gpu.backends.cpu.commit import Outcomes, commit
 from codas_gpu.backends.cpu.components import components
-from codas_gpu.backends.cpu.indexes import GridIndex, ScreenIndex
+from codas_gpu.backends.cpu.core_view import CoreView
+from codas_gpu.backends.cpu.index import grid
+from codas_gpu.backends.cpu.index.shared import SharedIndex
+from codas_gpu.backends.cpu.live_index import LiveIndex
 from codas_gpu.backends.cpu.micro import ROOM, Micro, enlarged
-from codas_gpu.backends.cpu.neighbours import Queries
+from codas_gpu.backends.cpu.neighbours import neighbours
+from codas_gpu.backends.cpu.pipeline import committed
+from codas_gpu.backends.cpu.prediction import nearest_core
 from codas_gpu.backends.cpu.single_sample import CpuSingleSamples
+from codas_gpu.backends.cpu.watch import JOINS, OPEN, SCANS, SETTLED, Watch
+from codas_gpu.core.clusters import Clusters
 from codas_gpu.core.parameters import Rules
+from codas_gpu.core.scaling import Scaling
 from codas_gpu.core.state import Membership, State
 from codas_gpu.runtime.jit import frozen
 
+# The watch's margin, in radii or in reaches if those are shorter. On a grid it is the widest for
+# which a scan reads 2^d buckets.
+GRID_MARGIN, MARGIN = 1 / 2, 1 / 4
+VIEW_ROWS = 256  # queries, with no learning between them, that repay an index of the cores alone
 _UNWEIGHTED = np.empty(0, np.int64)
-
-
-class Loan(NamedTuple):
-    """What `commit` and `predict` need, for a caller that calls them itself."""
-
-    micro: Micro
-    most: int
-    finder: Any
-    lists: Any
-    core_finder: Any
-    watch: watch.Watch
 
 
 class CpuBackend:
@@ -38,36 +39,50 @@ class CpuBackend:
 
     def __init__(self) -> None:
         self.work: Counter[str] = Counter()
-        self._index: GridIndex | ScreenIndex | None = None
-        self._takers = np.empty(self.batch_rows, np.int32)
-        self._core = np.empty(self.batch_rows, np.bool_)
-        self._distances = np.empty(self.batch_rows)
+        self._live = LiveIndex(self.work)
+        self._outcomes = Outcomes.empty(0)
+        self._lock = threading.Lock()  # held by a reading thread while it finds or builds an index
+        self._view: CoreView | None = None
+        self._rows_read = 0  # since the micro-clusters last changed
 
     def __len__(self) -> int:
         return int(self._micro.size[0])
 
     def load(self, state: State, rules: Rules) -> None:
-        size, d = state.centres.shape
-        arrays = state.centres, state.counts, state.spreads, state.membership.oldest_members()
-        self._rules = rules
-        self._micro = Micro.of(rules, size, *(enlarged(a, size * 3 // 2 + 256) for a in arrays))
-        self._core_views: dict[float, tuple[np.ndarray, Micro, ScreenIndex]] = {}
-        kind = GridIndex if d <= grid.MOST_FEATURES else ScreenIndex
-        margin = kind.margin * min(1, rules.link) * rules.radius
-        self._watch = watch.build(
-            self._micro, margin, np.where(state.ids < state.membership.settled, state.ids, -1)
-        )
-        reach = rules.link * rules.radius + 2 * margin
-        if kind is GridIndex:
-            self._index = GridIndex(self.work)
-        elif isinstance(self._index, ScreenIndex):  # a model's radius is fixed, so the plan holds
-            self._index.reach = reach
-            self._index.outdate()
-        else:
-            self._index = ScreenIndex(self.work, d, rules.squared_radius * ROOM, reach)
+        centres, spreads = (enlarged(a, _room(len(a))) for a in (state.centres, state.spreads))
+        size = np.array([len(state.counts)])
+        self._install(centres, state.counts, spreads, size, state.membership, rules)
+
+    def rearrange(
+        self, kept: np.ndarray, counts: np.ndarray, membership: Membership, rules: Rules
+    ) -> None:
+        centres, _, spreads, _, size = self._micro[:5]
+        all_stay = len(kept) == len(self)
+        if not all_stay:
+            centres, spreads = (enlarged(a, _room(len(kept)), kept) for a in (centres, spreads))
+            size = np.array([len(kept)])
+        self._install(centres, counts, spreads, size, membership, rules)
+        self._live.discard(only_cores=all_stay)
+
+    def _install(
+        self,
+        centres: np.ndarray,
+        counts: np.ndarray,
+        spreads: np.ndarray,
+        size: np.ndarray,
+        membership: Membership,
+        rules: Rules,
+    ) -> None:
+        """Go on with these arrays. `counts` is copied, and the others already have their room."""
+        counts, parents = (enlarged(a, len(centres)) for a in (counts, membership.oldest_members()))
+        constants = rules.squared_radius, rules.alpha, rules.min_samples, rules.squared_reach
+        micro = Micro(centres, counts, spreads, parents, size, *constants)
+        margin = GRID_MARGIN if centres.shape[1] <= grid.MOST_FEATURES else MARGIN
+        watch = Watch.of(micro, membership, margin * min(1, rules.link) * rules.radius)
+        self._micro, self._watch, self._view, self._rows_read = micro, watch, None, 0
 
     def centres(self) -> np.ndarray:
-        return self._micro.centres[: len(self)].copy()
+        return self._micro.present().copy()
 
     def counts(self) -> np.ndarray:
         return self._micro.counts[: len(self)].copy()
@@ -75,108 +90,109 @@ class CpuBackend:
     def spreads(self) -> np.ndarray:
         return self._micro.spreads[: len(self)].copy()
 
-    def rearrange(
-        self, kept: np.ndarray, counts: np.ndarray, membership: Membership, rules: Rules
-    ) -> None:
-        self.load(State(self.centres()[kept], counts, self.spreads()[kept], membership, 0), rules)
+    def release(self) -> None:
+        self._live.discard()
+        self._outcomes, self._view = Outcomes.empty(0), None
+
+    def _make_room(self, limit: int) -> int:
+        """Ready the arrays for learning. Returns the most micro-clusters that there may be."""
+        self._view, self._rows_read = None, 0
+        micro, size = self._micro, len(self)
+        if len(micro.counts) == size < limit:
+            micro = Micro(*(enlarged(a, 2 * size) for a in micro[:4]), *micro[4:])
+            self._micro, self._watch = micro, self._watch.enlarged(2 * size)
+            self._live.discard()
+        return min(limit, len(micro.counts))
+
+    def commit(self, samples: np.ndarray, weights: np.ndarray | None, limit: int) -> Commit:
+        most, samples = self._make_room(limit), frozen(samples)
+        if len(self._outcomes.micro) < len(samples):
+            self._outcomes = Outcomes.empty(len(samples))
+        micro, watch, outcomes = self._micro, self._watch, self._outcomes
+        index, core_index = self._live.for_learning(micro, watch, samples)
+        weights = _UNWEIGHTED if weights is None else weights
+        commit_piece = partial(commit, micro, most, watch, core_index, weights, outcomes)
+        watch.tally[JOINS] = watch.tally[SCANS] = done = 0
+        try:
+            for count in committed(index, samples, (micro.r_squared * ROOM) ** 0.5, commit_piece):
+                done += count
+        except Exception:
+            if not done:
+                raise  # otherwise report what was learned; a lasting fault fails the next call
+        self.work[self._live.name] += done
+        self.work["scans"] += int(watch.tally[SCANS])
+        joins = watch.joins[: watch.tally[JOINS]]
+        return Commit(outcomes.micro[:done], outcomes.core[:done], joins, outcomes.distances[:done])
+
+    def single_samples(
+        self, clusters: Clusters, scaling: Scaling, most: int, limit: int
+    ) -> CpuSingleSamples | None:
+        room = self._make_room(limit)
+        micro, watch = self._micro, self._watch
+        if not len(self):  # an index takes its origin from the data
+            return None
+        index, core_index = self._live.for_learning(micro, watch, micro.present())
+        return CpuSingleSamples((micro, room, watch, core_index, index), clusters, scaling, most)
+
+    def nearest_core(self, samples: np.ndarray, anywhere: bool) -> Nearest:
+        micro, samples = self._micro, frozen(samples)
+        if not (self._watch.tally[OPEN] or self._watch.tally[SETTLED]):
+            return Nearest(np.full(len(samples), -1, np.int32), np.full(len(samples), np.inf))
+        with self._lock:
+            index, sees_far = self._index_for(samples)
+        if anywhere and sees_far:
+            return nearest_core(index, micro, samples, np.inf)
+        found = nearest_core(index, micro, samples, micro.r_squared * ROOM)
+        if anywhere and len(far := np.flatnonzero(found.micro < 0)):
+            with self._lock:
+                index = self._core_view().far()
+            found.micro[far], found.ratios[far] = nearest_core(
+                index, micro, frozen(samples[far]), np.inf
+            )
+        return found
+
+    def _index_for(self, samples: np.ndarray) -> tuple[SharedIndex, bool]:
+        """The index for these queries, and whether it will also do beyond a radius."""
+        self._rows_read += len(samples)
+        are_few, d = self._rows_read < VIEW_ROWS, samples.shape[1]
+        if d <= grid.MOST_FEATURES:
+            return self._live.for_reading(self._micro), are_few
+        if are_few and self._live.is_built:
+            return self._live.for_reading(self._micro), are_few
+        view = self._core_view()
+        return view.near(samples), view.plan.depth == d
+
+    def _core_view(self) -> CoreView:
+        self._view = self._view or CoreView(self._micro, self._live.plan)
+        return self._view
 
     def components(self, members: np.ndarray, together: np.ndarray, rules: Rules) -> np.ndarray:
-        return components(self.centres()[members], together, rules)
+        oldest, linkable = np.arange(len(members)), self._linkable(members, together, rules)
+        arguments = members[linkable], together[linkable], rules.squared_reach
+        oldest[linkable] = linkable[components(self._micro, *arguments)]
+        return oldest
+
+    def _linkable(self, members: np.ndarray, together: np.ndarray, rules: Rules) -> np.ndarray:
+        """The positions of the members that may be in a component with another.
+
+        Learning has already joined all core centres in reach, unless both are settled. So under
+        the same reach, one that is alone in an open cluster stays alone.
+        """
+        micro, size = self._micro, len(self)
+        parents = micro.parents[:size]
+        if rules.squared_reach > micro.squared_reach or (parents[members] < 0).any():
+            return np.arange(len(members))
+        is_alone = np.bincount(parents[parents >= 0], minlength=size)[members] == 1
+        is_alone &= (parents[members] == members) & (self._watch.settled[members] < 0)
+        _, groups, sizes = np.unique(together, return_inverse=True, return_counts=True)
+        return np.flatnonzero(~is_alone | ((sizes[groups] > 1) & (together >= 0)))
 
     def neighbours(
         self, queries: np.ndarray, points: np.ndarray, count: int, cutoff: float
     ) -> Neighbours:
-        return Neighbours(*Queries(queries).nearest(points, count, cutoff))
+        return neighbours(queries, points, count, cutoff)
 
-    def single_samples(
-        self, clusters: Any, scaling: Any, most: int, limit: int
-    ) -> CpuSingleSamples:
-        return CpuSingleSamples(self.lend(most, limit), clusters, scaling, most)
 
-    def release(self) -> None:
-        pass
-
-    def _make_room(self, limit: int) -> int:
-        """Ready the arrays for learning. Returns the most micro-clusters that there may be."""
-        assert self._index
-        self._core_views.clear()
-        size = len(self)
-        if len(self._micro.counts) == size < limit:
-            micro = Micro.of(self._rules, size, *(enlarged(a, 2 * size) for a in self._micro[:4]))
-            self._index.outdate()
-            self._micro, self._watch = (
-                micro,
-                watch.build(micro, self._watch.margin, self._watch.settled, self._watch),
-            )
-        return min(limit, len(self._micro.counts))
-
-    def lend(self, rows: int, limit: int) -> Loan:
-        """For about `rows` single samples. It holds until the next call of any other method."""
-        assert self._index
-        most = self._make_room(limit)
-        return Loan(self._micro, most, *self._index.lend(self._micro, rows), self._watch)
-
-    def commit(self, samples: np.ndarray, weights: np.ndarray | None, limit: int) -> Commit:
-        assert self._index
-        most = self._make_room(limit)
-        micro, lookout, samples = self._micro, self._watch, frozen(samples)
-        lookout.tally[: watch.OPEN] = 0
-        done = 0
-
-        def commit_piece(index: Any, lists: Any, core_index: Any, start: int, stop: int) -> int:
-            nonlocal done
-            count = commit(
-                micro,
-                most,
-                index,
-                lists,
-                core_index,
-                lookout,
-                samples[start:stop],
-                _UNWEIGHTED if weights is None else weights,
-                start,
-                self._takers,
-                self._core,
-                self._distances,
-            )
-            done += count
-            return count
-
-        try:
-            self._index.learn(micro, samples, commit_piece)
-        except MemoryError:
-            if not done:
-                raise  # otherwise report what was committed; the next call meets the lack again
-        joins, scans, exact, *_ = lookout.tally.tolist()
-        self._index.charge_scans(scans, exact)
-        self.work["scans"] += scans
-        self.work["link tests"] += exact
-        return Commit(
-            self._takers[:done], self._core[:done], lookout.joins[:joins], self._distances[:done]
-        )
-
-    def nearest_core(self, samples: np.ndarray, anywhere: bool) -> Nearest:
-        micro, ratios = self._within_radius(frozen(samples))
-        far = np.flatnonzero(ratios == np.inf) if anywhere else ()
-        if len(far):
-            micro[far], ratios[far] = self._among_core(frozen(samples[far]), np.inf)
-        return Nearest(micro, ratios)
-
-    def _within_radius(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        assert self._index
-        # Many samples repay a screen of the core centres alone, with no margin.
-        if isinstance(self._index, ScreenIndex) and len(samples) >= 1024:
-            return self._among_core(samples, self._rules.squared_radius * ROOM)
-        return self._index.predict(self._micro, samples)
-
-    def _among_core(self, samples: np.ndarray, cutoff: float) -> tuple[np.ndarray, np.ndarray]:
-        if cutoff not in self._core_views:
-            core = self._micro.core()
-            micro = Micro.of(self._rules, len(core), *(array[core] for array in self._micro[:4]))
-            plan = self._index.plan if isinstance(self._index, ScreenIndex) else None
-            d = samples.shape[1]
-            index = ScreenIndex(self.work, d, cutoff, plan=plan if cutoff < np.inf else None)
-            self._core_views[cutoff] = np.append(core, -1).astype(np.int32), micro, index
-        names, micro, index = self._core_views[cutoff]
-        holders, ratios = index.predict(micro, samples)
-        return names[holders], ratios
+def _room(size: int) -> int:
+    """How many micro-clusters to make room for."""
+    return size * 3 // 2 + 256

@@ -1,53 +1,121 @@
-"""The connected components of core centres under the test of step 3, for a rebuild."""
+"""The connected components of some centres under the test of step 3, for a rebuild."""
 
 from typing import Any
 
 import numpy as np
-from numba import int64
 
-from codas_gpu.backends.cpu import core_screen, grid
-from codas_gpu.backends.cpu.directions import middle
+from codas_gpu.backends.cpu.index import grid, plans, screen
+from codas_gpu.backends.cpu.index.frame import middle
+from codas_gpu.backends.cpu.index.meter import new_meter
+from codas_gpu.backends.cpu.index.search import advance, look
 from codas_gpu.backends.cpu.micro import ROOM, Micro
-from codas_gpu.backends.cpu.search import neighbours
-from codas_gpu.backends.cpu.tuning import scan_projection
+from codas_gpu.backends.cpu.prediction import range_trial
 from codas_gpu.core.disjoint_set import root, unite
 from codas_gpu.core.distance import distance
-from codas_gpu.core.parameters import Rules
-from codas_gpu.runtime.jit import kernel
+from codas_gpu.runtime.jit import frozen, inline, kernel
+
+FEW_PAIRS = 2**15  # pairs times features; below this, all pairs are quicker than any index
+_BLOCK = 1024  # centres that are screened against the same earlier ones
 
 
-def components(centres: np.ndarray, together: np.ndarray, rules: Rules) -> np.ndarray:
-    """Each centre's component, named by its oldest member.
+def components(
+    micro: Micro, members: np.ndarray, together: np.ndarray, squared_reach: float
+) -> np.ndarray:
+    """For each of the `members`, the position among them of its component's oldest.
 
-    Two centres with the same value in `together`, other than -1, join at twice the squared reach.
+    Two with the same value in `together`, other than -1, join at twice the squared reach.
     """
-    size, d = centres.shape
-    parents = np.arange(size)
-    if size < 2:
+    size, d = len(members), micro.centres.shape[1]
+    centres, parents = micro.centres[members], np.arange(size)
+    if size * size * d < FEW_PAIRS:
+        _connect_all_pairs(centres, together, squared_reach, parents)
         return parents
-    _, cluster, members = np.unique(together, return_inverse=True, return_counts=True)
-    together = np.where(members[cluster] > 1, together, -1)  # one alone need not look as far
-    micro = Micro.of(rules, size, centres, np.empty(0, np.int64), np.empty(0), parents)
-    index: grid.Grid | core_screen.CoreScreen
-    if d <= grid.MOST_FEATURES:
-        index = grid.build(micro, middle(centres))
+    own = micro._replace(centres=centres, parents=parents, size=np.array([size]))
+    length = (squared_reach * (2 if together.max() >= 0 else 1)) ** 0.5 * ROOM
+    index = _index(own, length)
+
+    def connect(queries: np.ndarray, stops_early: bool) -> np.ndarray:
+        rows, unfinished = frozen(centres[queries]), np.zeros(len(queries), np.bool_)
+        arguments = centres, together, squared_reach, parents, length, stops_early, unfinished
+        _connect(index, queries, rows, *arguments)
+        return queries[unfinished]
+
+    if isinstance(index, screen.Screen):  # it goes through all points, so each pair only once
+        for start in range(0, size, _BLOCK):
+            index.counters[screen.SIZE] = min(start + _BLOCK, size)
+            connect(np.arange(start, index.counters[screen.SIZE]), stops_early=False)
     else:
-        reach = (rules.squared_reach * (2 if together.max() >= 0 else 1)) ** 0.5
-        index = core_screen.build(micro, parents[:0], scan_projection(centres, rules.radius, reach))
-    _connect(index, micro, together, np.empty(size, np.int32))
+        # One join for each centre connects nearly everything that is connected. Any pair that is
+        # still to be joined then has a centre outside the largest component, or one that finished.
+        unfinished = connect(np.arange(size), stops_early=True)
+        roots = _roots(parents)
+        connect(unfinished[roots[unfinished] != np.bincount(roots).argmax()], stops_early=False)
+    return _roots(parents)
+
+
+def _roots(parents: np.ndarray) -> np.ndarray:
+    while not np.array_equal(grandparents := parents[parents], parents):
+        parents = grandparents
     return parents
 
 
+def _index(micro: Micro, length: float) -> Any:
+    size, d = micro.centres.shape
+    everyone = np.arange(size)
+    if d <= grid.MOST_FEATURES:  # with cells of a third of the length, a search reads 3^d buckets
+        cell = max(micro.r_squared**0.5, length / 3)
+        return grid.build(micro._replace(r_squared=cell * cell), middle(micro.centres))
+    plan = plans.first_plan(micro.centres, length)
+    if size * screen.least_cost(d, size // 2) > 5 * plans.planning_cost(d, size):
+        trial = range_trial(micro, everyone, length, np.float64)
+        plan = plans.best_plan(micro.centres, everyone, length, trial)
+    return plan.build(micro.centres, everyone, size, plan.cursor(new_meter()))
+
+
+@inline
+def _joined(
+    centres: np.ndarray, together: np.ndarray, squared_reach: float, parents: Any, i: int, j: int
+) -> bool:
+    """Unite two centres' components if they differ and the centres are in reach."""
+    if root(parents, i) == root(parents, j):
+        return False
+    allowance = 2 if together[i] == together[j] >= 0 else 1
+    if not distance(centres[i], centres[j]) < allowance * squared_reach:
+        return False
+    unite(parents, i, j)
+    return True
+
+
 @kernel
-def _connect(index: Any, micro: Micro, together: np.ndarray, near: np.ndarray) -> None:
-    size, parents = len(together), micro.parents
-    for i in range(size):
-        reach = np.sqrt(micro.squared_reach * (2 if together[i] >= 0 else 1)) * ROOM
-        for at in range(neighbours(index, micro, i, reach, near)):
-            j = int64(near[at])
-            if j < i and root(parents, i) != root(parents, j):
-                allowance = 2 if together[i] == together[j] >= 0 else 1
-                if distance(micro.centres[i], micro.centres[j]) < allowance * micro.squared_reach:
-                    unite(parents, i, j)
-    for i in range(size):
+def _connect_all_pairs(
+    centres: np.ndarray, together: np.ndarray, squared_reach: float, parents: np.ndarray
+) -> None:
+    for i in range(len(centres)):
+        for j in range(i):
+            _joined(centres, together, squared_reach, parents, i, j)
+    for i in range(len(centres)):
         parents[i] = root(parents, i)
+
+
+@kernel
+def _connect(
+    index: Any,
+    queries: np.ndarray,
+    rows: np.ndarray,
+    centres: np.ndarray,
+    together: np.ndarray,
+    squared_reach: float,
+    parents: np.ndarray,
+    length: float,
+    stops_early: bool,
+    unfinished: np.ndarray,
+) -> None:
+    """Join the centres `queries`, which are `rows`, to all in reach or only to the first."""
+    for row in range(len(queries)):
+        look(index, rows, row, length)
+        while not unfinished[row]:
+            j = advance(index, rows[row], length)
+            if j < 0:
+                break
+            if _joined(centres, together, squared_reach, parents, queries[row], j):
+                unfinished[row] = stops_early

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codas_gpu.core.parameters import Rules
 from codas_gpu.runtime.jit import inline
 from codas_gpu.runtime.simd import load, multiply_add, repeat, store, tree_sum, widen
 
@@ -28,12 +27,6 @@ class Micro(NamedTuple):
     min_samples: int
     squared_reach: float
 
-    @classmethod
-    def of(cls, rules: Rules, size: int, *arrays: np.ndarray) -> "Micro":
-        centres, counts, spreads, parents = arrays
-        constants = rules.squared_radius, rules.alpha, rules.min_samples, rules.squared_reach
-        return cls(centres, counts, spreads, parents, np.array([size]), *constants)
-
     def present(self) -> np.ndarray:
         return self.centres[: self.size[0]]
 
@@ -41,10 +34,13 @@ class Micro(NamedTuple):
         return np.flatnonzero(self.parents[: self.size[0]] >= 0)
 
 
-def enlarged(array: np.ndarray, capacity: int) -> np.ndarray:
-    """A copy with `capacity` rows. The new ones are left unset, so they take no memory yet."""
+def enlarged(array: np.ndarray, capacity: int, kept: np.ndarray | None = None) -> np.ndarray:
+    """A copy of the rows `kept`, or of all, with room for `capacity`. That takes no memory yet."""
     larger = np.empty((capacity, *array.shape[1:]), array.dtype)
-    larger[: len(array)] = array
+    if kept is None:
+        larger[: len(array)] = array
+    else:
+        array.take(kept, axis=0, out=larger[: len(kept)], mode="clip")  # "raise" would buffer
     return larger
 
 

@@ -1,88 +1,109 @@
-"""Exact nearest neighbours. A float32 product rules points out, and the exact D ranks the rest."""
+"""Exact nearest neighbours. An index rules points out, and the exact D ranks the rest."""
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
+from codas_gpu.backends.contract import Neighbours
+from codas_gpu.backends.cpu.index import grid, plans, screen
+from codas_gpu.backends.cpu.index.frame import evenly
+from codas_gpu.backends.cpu.index.meter import has_time
+from codas_gpu.backends.cpu.index.search import advance, look
+from codas_gpu.backends.cpu.index.shared import SharedIndex
 from codas_gpu.core.distance import distance
 from codas_gpu.runtime.jit import frozen, kernel
-from codas_gpu.runtime.threads import over_rows
 
-_BLOCK_VALUES = 2**21
-
-
-class Neighbours(NamedTuple):
-    """For each query, nearest first, with ties to the earlier point."""
-
-    who: np.ndarray  # -1 where there are too few
-    squares: np.ndarray  # D
+PATIENCE = 10  # plans are tried if the search would cost this many times as much as that
 
 
-class Queries:
-    """Rows whose neighbours are wanted, among one set of points or several in turn."""
-
-    def __init__(self, rows: np.ndarray) -> None:
-        self._rows = frozen(np.ascontiguousarray(rows, np.float64))
-        some = self._rows[:: 1 + len(rows) // 64]
-        self._origin = np.median(some, axis=0)
-        self._unit = max(float(np.median(np.abs(some - self._origin).max(axis=1))), 1e-100)
-        self._shifted, self._masses = self._rounded(self._rows)
-
-    def nearest(self, points: np.ndarray, count: int, cutoff: float = np.inf) -> Neighbours:
-        """The `count` nearest points with D below `cutoff`. They are best given in random order."""
-        points = frozen(np.ascontiguousarray(points, np.float64))
-        shifted, masses = self._rounded(points)
-        shape = len(self._rows), count
-        found = Neighbours(np.full(shape, -1), np.full(shape, cutoff))
-        step = max(64, _BLOCK_VALUES // max(1, len(points)))
-        for start in range(0, len(self._rows), step):
-            block = slice(start, start + step)
-            with np.errstate(all="ignore"):
-                products = self._shifted[block] @ shifted.T
-            arrays = products, self._rows[block], self._masses[block], *(a[block] for a in found)
-
-            def rank(first: int, last: int, arrays: tuple[np.ndarray, ...] = arrays) -> None:
-                _rank(points, masses, self._unit**-2, *(a[first:last] for a in arrays))
-
-            over_rows(rank, len(products), 64)
+def neighbours(queries: np.ndarray, points: np.ndarray, count: int, cutoff: float) -> Neighbours:
+    """For each query, the `count` nearest points with D below `cutoff`."""
+    shape = len(queries), count
+    found = Neighbours(np.full(shape, -1), np.full(shape, cutoff, np.float64))
+    if not (found.who.size and len(points) and cutoff > 0):
         return found
+    is_among_themselves = queries is points
+    points = np.require(points, np.float64, ["C", "W"])  # the types that centres have
+    queries = frozen(points if is_among_themselves else np.ascontiguousarray(queries, np.float64))
+    members = _without_surplus_copies(points, count)
+    plan = _plan(queries, points, members, count, cutoff)
 
-    def _rounded(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The rows in float32, and masses such that D/unit² ≥ mass + mass − 2·product.
+    def work(index: Any, rows: slice) -> None:
+        _search(index, points, queries[rows], found.who[rows], found.squares[rows])
 
-        Rounding the rows, their squares and their product errs by less than (d + 8)·2⁻²³ of the
-        two squared lengths, in any order of summation. The last term covers underflow. A row
-        that might overflow gets NaN, which rules nothing out.
-        """
-        with np.errstate(all="ignore"):
-            shifted = ((rows - self._origin) / self._unit).astype(np.float32)
-            squares = np.einsum("ij,ij->i", shifted, shifted)
-            masses = squares * np.float32(1 - (rows.shape[1] + 16) * 2.0**-22) - np.float32(1e-30)
-        return shifted, np.where(squares < 1e30, masses, np.nan)
+    SharedIndex.built(plan, points, members, count).search(work, len(queries))
+    return found
+
+
+def _plan(
+    queries: np.ndarray, points: np.ndarray, members: np.ndarray, count: int, cutoff: float
+) -> plans.Plan:
+    size, d = len(members), points.shape[1]
+    cost = len(queries) * screen.least_cost(d, size)
+    if d <= grid.MOST_FEATURES or cost < PATIENCE * plans.planning_cost(d, size):
+        return plans.first_plan(points[evenly(members, 15)], np.inf)
+    probes = frozen(evenly(queries, plans.PROBES))
+
+    def trial(index: Any) -> None:
+        shape = len(probes), count
+        _search(index, points, probes, np.full(shape, -1), np.full(shape, cutoff, np.float64))
+
+    return plans.best_plan(points, members, np.inf, trial, count)
+
+
+def _without_surplus_copies(points: np.ndarray, count: int) -> np.ndarray:
+    """The points that have fewer than `count` earlier copies. No other is ever a neighbour.
+
+    No bound can rule out a tie, so a large number of copies would each need the exact distance.
+    """
+    keys = np.vecdot(points, np.cos(np.arange(points.shape[1])))  # equal rows have equal keys
+    ascending = np.sort(keys)
+    crowded = np.unique(ascending[count:][ascending[count:] == ascending[:-count]])
+    suspects = np.flatnonzero(np.isin(keys, crowded))
+    suspects = suspects[np.argsort(keys[suspects], kind="stable")]
+    first = np.searchsorted(keys[suspects], keys[suspects])
+    is_copy = (points[suspects] == points[suspects[first]]).all(axis=1)
+    copies = np.cumsum(is_copy)
+    return np.delete(np.arange(len(points)), suspects[is_copy & (copies - copies[first] >= count)])
 
 
 @kernel
-def _rank(
-    points: np.ndarray,
-    point_masses: np.ndarray,
-    scale: float,
-    products: np.ndarray,
-    rows: np.ndarray,
-    masses: np.ndarray,
-    who: np.ndarray,
-    squares: np.ndarray,
+def _search(
+    index: Any, points: np.ndarray, queries: np.ndarray, who: np.ndarray, squares: np.ndarray
 ) -> None:
+    """`who` starts as -1, and `squares` as the cutoff. A trial stops when its meter runs out."""
     last = who.shape[1] - 1
-    for i in range(len(rows)):
-        bar = squares[i, last] * scale - masses[i]
-        for j in range(len(points)):
-            if point_masses[j] - np.float32(2) * products[i, j] > bar:
+    for row in range(len(queries)):
+        if not has_time(index.cursor.meter):
+            return
+        x, nearest, least = queries[row], who[row], squares[row]
+        length, filled = np.sqrt(least[last]), 0
+        look(index, queries, row, length)
+        while True:
+            j = advance(index, x, length)
+            if j < 0:
+                break
+            D = distance(x, points[j])
+            if least[last] < D or (least[last] == D and j >= nearest[last]):
                 continue
-            D = distance(rows[i], points[j])
-            if squares[i, last] > D:
-                at = last
-                while at and squares[i, at - 1] > D:
-                    who[i, at], squares[i, at] = who[i, at - 1], squares[i, at - 1]
-                    at -= 1
-                who[i, at], squares[i, at] = j, D
-                bar = squares[i, last] * scale - masses[i]
+            at = min(filled, last)
+            place = at
+            while place and (least[place - 1], nearest[place - 1]) > (D, j):
+                place -= 1
+            if place and nearest[place - 1] == j:  # a search may give a point out twice
+                continue
+            for moved in range(at, place, -1):
+                nearest[moved], least[moved] = nearest[moved - 1], least[moved - 1]
+            nearest[place], least[place] = j, D
+            filled += 1
+            length = np.sqrt(least[last])
+
+
+class Queries:
+    """Rows whose neighbours are wanted among several sets of points in turn."""
+
+    def __init__(self, rows: np.ndarray) -> None:
+        self._rows = rows
+
+    def nearest(self, points: np.ndarray, count: int, cutoff: float = np.inf) -> Neighbours:
+        return neighbours(self._rows, points, count, cutoff)

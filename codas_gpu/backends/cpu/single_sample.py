@@ -10,11 +10,12 @@ from struct import Struct
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64
 
 from codas_gpu.backends.contract import DECLINED
-from codas_gpu.backends.cpu.commit import commit, predict
-from codas_gpu.backends.cpu.micro import ROOM
-from codas_gpu.backends.cpu.search import has_room, improvise
+from codas_gpu.backends.cpu.commit import Outcomes, commit
+from codas_gpu.backends.cpu.index.search import has_room, nearest
+from codas_gpu.backends.cpu.micro import ROOM, squared_radius
 from codas_gpu.backends.cpu.watch import JOINS
 from codas_gpu.core.clusters import Arrivals, Clusters, id_of, label
 from codas_gpu.core.distance import distance
@@ -39,8 +40,10 @@ class _Journal(NamedTuple):
 
 
 class CpuSingleSamples:
-    def __init__(self, loan: Any, clusters: Clusters, scaling: Scaling, most: int) -> None:
-        d = loan.micro.centres.shape[1]
+    def __init__(self, parts: Any, clusters: Clusters, scaling: Scaling, most: int) -> None:
+        """`parts` are the backend's micro-clusters, room for them, watch and two indexes."""
+        micro, _, watch, _, index = parts
+        d = micro.centres.shape[1]
         given = np.empty((1, d))
         scaled = np.empty((1, d)) if scaling.kind else given
         self._fill = partial(Struct(f"{d}d").pack_into, given.data, 0)  # quicker than NumPy
@@ -50,11 +53,10 @@ class CpuSingleSamples:
             np.empty(most, np.int64),
             np.empty(most, np.int32),
             np.empty(most),
-            np.empty_like(loan.watch.joins),
+            np.empty_like(watch.joins),
         )
         sample = frozen(given), frozen(scaled), scaled, int(bool(scaling.kind)), *scaling.moments(d)
-        scratch = np.empty(1, np.int32), np.empty(1, np.bool_), np.empty(1)
-        arguments, kind = (loan, clusters, self._journal, sample, scratch), type(loan.finder)
+        arguments, kind = (parts, clusters, self._journal, sample, Outcomes.empty(1)), type(index)
         if kind not in _packers:
             _packers[kind] = Packer(_step, arguments)
         self._step = _packers[kind].bind(arguments)
@@ -75,8 +77,7 @@ class CpuSingleSamples:
 
 @kernel
 def _step(address: Any, learn: bool) -> int:
-    loan, clusters, journal, sample, (taker, core, D) = address[0]
-    micro, most, index, lists, core_index, watch = loan
+    (micro, room, watch, core_index, index), clusters, journal, sample, outcome = address[0]
     given, row, writable, is_scaled, mean, deviation = sample
     if is_scaled:
         if not len(deviation) and distance(given[0], mean) == 0:
@@ -84,34 +85,22 @@ def _step(address: Any, learn: bool) -> int:
         scale(given, mean, deviation, writable)
     if not (has_room(index) and all_within(writable[0], LARGEST_VALUE)):
         return DECLINED
-    improvise(index, lists, row)
     if not learn:
-        predict(micro, index, lists, row, micro.r_squared * ROOM, taker, D)
-        return id_of(clusters, taker[0]) if D[0] < 1 else -1
+        i, D = nearest(index, micro, row, int64(0), micro.r_squared * ROOM, np.bool_(True))
+        return id_of(clusters, i) if i >= 0 and squared_radius(micro, i) > D else -1
     watch.tally[JOINS] = 0
-    at, first_join = journal.sizes[0], journal.sizes[1]
+    at, first_join, unweighted = journal.sizes[0], journal.sizes[1], journal.labels[:0]
     if at == len(journal.labels) or not commit(
-        micro,
-        most,
-        index,
-        lists,
-        core_index,
-        watch,
-        row,
-        journal.labels[:0],
-        at * 0,
-        taker,
-        core,
-        D,
+        micro, room, watch, core_index, unweighted, outcome, index, row, int64(0)
     ):
         return DECLINED
     joins = watch.joins[: watch.tally[JOINS]]
-    n_joins = label(clusters, taker, core, joins, journal.labels[at:])
+    n_joins = label(clusters, outcome.micro, outcome.core, joins, journal.labels[at:])
     for n in range(n_joins):
         record = journal.joins[first_join + n]
         record[0], record[1], record[2] = at, joins[n, 1], joins[n, 2]
     for column in range(given.shape[1]):
         journal.samples[at, column] = given[0, column]
-    journal.micro[at], journal.distances[at] = taker[0], D[0]
+    journal.micro[at], journal.distances[at] = outcome.micro[0], outcome.distances[0]
     journal.sizes[0], journal.sizes[1] = at + 1, first_join + n_joins
     return journal.labels[at]

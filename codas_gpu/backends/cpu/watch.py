@@ -1,59 +1,68 @@
 """Step 3: joins, found through watch lists, as molecular dynamics finds contacts.
 
-When a core centre *scans*, it gets a slack of one margin: the path that it may travel before it
-scans again. It lists the core centres of other clusters that are closer than the reach plus both
-their slacks, and they list it. No other pair can come within reach before one of the two scans, so
-a centre that moves tests only its list. A centre whose list overflows has no slack left.
+When a core centre *scans*, it gets a *slack*: the path that it may travel before it scans again. It
+lists the core centres that it could join and that are closer than the reach plus both their slacks,
+and they list it. No other pair can come within reach before one of the two scans, so a centre that
+moves tests only its list. A centre whose list overflows has no slack left.
 
-A core centre that has not moved needs no test: any other that moved was tested against it.
+A core centre that has not moved needs no test: any other that moved was tested against it. A
+cluster is *open* unless it is settled. Two settled ones never join, so they are never listed.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import int64, uint32
+from numba import int64
 
+from codas_gpu.backends.cpu.index.search import advance, look, scanned, unknown_slack
 from codas_gpu.backends.cpu.micro import ROOM, Micro
-from codas_gpu.backends.cpu.search import neighbours
 from codas_gpu.core.disjoint_set import root, unite
 from codas_gpu.core.distance import distance
+from codas_gpu.core.state import Membership
 from codas_gpu.runtime.jit import inline, routine
 
 LENGTH = 16
-JOINS, SCANS, EXACT, OPEN, SETTLED, PARTNER = range(6)
+# The tally: the JOINS and SCANS of this call, and the present numbers of OPEN and SETTLED clusters.
+# During a sample, PARTNER is the root of the settled cluster in reach with the lowest id, or -1.
+JOINS, SCANS, OPEN, SETTLED, PARTNER = range(5)
 
 
 class Watch(NamedTuple):
-    margin: float
+    margin: float  # the most slack that a centre gets
     slack: np.ndarray
     lists: np.ndarray  # whom each watches
     lengths: np.ndarray  # apart, so that the lists, mostly empty, stay out of the cache
-    settled: np.ndarray
-    near: np.ndarray  # room for the result of a scan
+    settled: np.ndarray  # at the root of a settled cluster its id, and otherwise -1
     joins: np.ndarray  # (sample, i, j) of this call
-    tally: np.ndarray  # JOINS, SCANS and EXACT distances in this call; the present CLUSTERS
+    tally: np.ndarray
 
+    @classmethod
+    def of(cls, micro: Micro, membership: Membership, margin: float) -> "Watch":
+        """With as much room as `micro` has. No centre has slack, so each scans when it moves."""
+        ids, size = membership.ids, len(membership.ids)
+        watch = cls._blank(margin, len(micro.parents), np.array([0, 0, 0, 0, -1]))
+        roots = ids[micro.parents[:size] == np.arange(size)]
+        watch.tally[SETTLED] = np.count_nonzero(roots < membership.settled)
+        watch.tally[OPEN] = len(roots) - watch.tally[SETTLED]
+        watch.settled[:size] = np.where(ids < membership.settled, ids, -1)
+        return watch
 
-def build(micro: Micro, margin: float, ids: np.ndarray, old: Watch | None = None) -> Watch:
-    """As much room as `micro` has. Centres not in `old` have no slack, so scan when they move."""
-    capacity = len(micro.parents)
-    slack, lengths = np.zeros(capacity), np.zeros(capacity, np.int8)
-    lists = np.empty((capacity, LENGTH), np.int32)
-    if old:
-        kept = slice(len(old.slack))
-        slack[kept], lists[kept], lengths[kept] = old.slack, old.lists, old.lengths
-    joins = np.empty((capacity, 3), np.int64)  # each join leaves one set fewer
-    core = micro.core()
-    settled = np.full(capacity, -1)
-    settled[: len(ids)] = ids
-    roots = settled[core[micro.parents[core] == core]]
-    tally = np.array([0, 0, 0, np.count_nonzero(roots < 0), np.count_nonzero(roots >= 0), -1])
-    return Watch(margin, slack, lists, lengths, settled, np.empty(capacity, np.int32), joins, tally)
+    @classmethod
+    def _blank(cls, margin: float, room: int, tally: np.ndarray) -> "Watch":
+        lists, lengths = np.empty((room, LENGTH), np.int32), np.zeros(room, np.int8)
+        joins = np.empty((room, 3), np.int64)  # each join leaves one set fewer
+        return cls(margin, np.zeros(room), lists, lengths, np.full(room, -1), joins, tally)
+
+    def enlarged(self, room: int) -> "Watch":
+        larger, kept = self._blank(self.margin, room, self.tally.copy()), slice(len(self.slack))
+        larger.slack[kept], larger.settled[kept] = self.slack, self.settled
+        larger.lists[kept], larger.lengths[kept] = self.lists, self.lengths
+        return larger
 
 
 @inline
 def join(watch: Watch, index: Any, micro: Micro, sample: int, i: int, step: float) -> None:
-    """Join `i` to all in reach, after it moved by `step`: inf if it has just turned core."""
+    """Join `i` to those in reach, after it moved by `step`: inf if it has just turned core."""
     watch.slack[i] -= step
     if watch.slack[i] < 0:
         _scan(watch, index, micro, sample, i)
@@ -70,11 +79,10 @@ def join(watch: Watch, index: Any, micro: Micro, sample: int, i: int, step: floa
 
 @inline
 def _test(watch: Watch, micro: Micro, sample: int, i: int, j: int) -> float:
-    """Join two core micro-clusters if they are in reach. Their D, or inf once they are together."""
+    """Apply step 3 to two core micro-clusters. Returns their D, or inf if they need no watching."""
     ours, theirs = root(micro.parents, i), root(micro.parents, j)
     if ours == theirs or min(watch.settled[ours], watch.settled[theirs]) >= 0:
         return np.inf
-    watch.tally[EXACT] += 1
     D = distance(micro.centres[i], micro.centres[j])
     if micro.squared_reach <= D:
         return D
@@ -88,6 +96,7 @@ def _test(watch: Watch, micro: Micro, sample: int, i: int, j: int) -> float:
 
 @inline
 def _unite(watch: Watch, parents: np.ndarray, sample: int, i: int, j: int) -> None:
+    """Join two clusters, of which at least one is open."""
     settled = max(watch.settled[root(parents, i)], watch.settled[root(parents, j)])
     unite(parents, i, j)
     watch.settled[root(parents, i)] = settled
@@ -97,24 +106,34 @@ def _unite(watch: Watch, parents: np.ndarray, sample: int, i: int, j: int) -> No
     watch.tally[OPEN] -= 1
 
 
+@inline
+def _any_can_join(tally: np.ndarray) -> bool:
+    return tally[OPEN] > 0 and tally[OPEN] + tally[SETTLED] > 1
+
+
 @routine
 def _scan(watch: Watch, index: Any, micro: Micro, sample: int, i: int) -> None:
-    watch.tally[SCANS] += 1
-    watch.slack[i], watch.lengths[i] = watch.margin, 0
-    reach = np.sqrt(micro.squared_reach) + watch.margin
-    # The other centre stays within a margin of where the index has it, until it scans itself.
-    count = neighbours(index, micro, i, (reach + watch.margin) * ROOM, watch.near)
-    top = root(micro.parents, i)
-    for at in range(count):
-        j = int64(uint32(watch.near[at]))
-        if (micro.parents[j] >= 0) & (micro.parents[j] != top):
-            if watch.tally[OPEN] == 0 or watch.tally[OPEN] + watch.tally[SETTLED] == 1:
+    # A step is about r/N. Slack that the next step would use up only widens the search.
+    is_steady = micro.counts[i] * watch.margin > np.sqrt(micro.r_squared)
+    watch.slack[i], watch.lengths[i] = watch.margin if is_steady else 0.0, 0
+    if _any_can_join(watch.tally):
+        watch.tally[SCANS] += 1
+        reach, top = np.sqrt(micro.squared_reach), root(micro.parents, i)
+        length = (reach + watch.slack[i] + unknown_slack(index, watch.margin)) * ROOM
+        look(index, micro.centres, i, length)
+        while True:
+            j = advance(index, micro.centres[i], length)
+            if j < 0:
                 break
-            close = (reach + watch.slack[j]) * ROOM
-            if _test(watch, micro, sample, i, j) < close * close:
-                _add(watch.lists, watch.lengths, watch.slack, i, j)
-                _add(watch.lists, watch.lengths, watch.slack, j, i)
-            top = root(micro.parents, i)
+            if (micro.parents[j] >= 0) & (micro.parents[j] != top):
+                close = (reach + watch.slack[i] + watch.slack[j]) * ROOM
+                if _test(watch, micro, sample, i, j) < close * close:
+                    _add(watch.lists, watch.lengths, watch.slack, i, j)
+                    _add(watch.lists, watch.lengths, watch.slack, j, i)
+                if not _any_can_join(watch.tally):
+                    break
+                top = root(micro.parents, i)
+    scanned(index, micro, i, watch.slack[i])
 
 
 @routine

@@ -1,78 +1,132 @@
 """The CPU backend's short cuts really run, and shrinking any of their bounds is noticed."""
 
+import numpy as np
 import pytest
 
-from codas_gpu.backends.cpu import grid, tuning
+from codas_gpu.backends.cpu import live_index
 from codas_gpu.backends.cpu.backend import CpuBackend
-from codas_gpu.backends.cpu.indexes import ScreenIndex
+from codas_gpu.backends.cpu.index import grid, plans
+from codas_gpu.backends.cpu.index.rounding import ERROR
+from codas_gpu.backends.cpu.index.screen import Screen
+from codas_gpu.backends.cpu.index.tree import Tree
 from tests.equivalence import assert_equals_reference
 from tests.streams import STREAMS
 
 pytestmark = pytest.mark.filterwarnings("ignore::codas_gpu.ParameterWarning")
-SHORT_CUTS = {"blobs-128": "truncated", "sheet-24": "projected", "forgetting-24": "projected"}
+WIDE = [name for name in STREAMS if int(name.split("-")[1]) > grid.MOST_FEATURES]
 
 
-def compare(name):
-    X, parameters = STREAMS[name](1500)
-    return assert_equals_reference(X, parameters, "cpu", [range(10, len(X), 10)])
+def compare(name, call_rows=37, n=1000):
+    X, parameters = STREAMS[name](n)
+    return assert_equals_reference(X, parameters, "cpu", [range(call_rows, len(X), call_rows)])
 
 
-@pytest.fixture(autouse=True)
-def early_plans(monkeypatch):
-    """These streams are too short to repay a projection, so make planning look cheap."""
-    monkeypatch.setattr(tuning, "planning_cost", lambda d, size: 2e3)
+def always(patch, plan_for):
+    """Replace the choice of plan, and make it often."""
+
+    def best_plan(points, members, length, trial, wanted=1, may_be_tree=True):
+        plan = plan_for(points[members], plans.Frame.around(points[members], length))
+        return plan if may_be_tree else plans.Plan(False, plan.frame)
+
+    patch.setattr(plans, "planning_cost", lambda d, size: 300)
+    patch.setattr(plans, "best_plan", best_plan)
 
 
-@pytest.mark.parametrize("name", [name for name in STREAMS if int(name.split("-")[1]) >= 16])
-def test_a_projected_screen_equals_the_reference(name):
-    work = compare(name).learner.work
-    assert work["plans"] or name.startswith("identical_rows")
-    if name in SHORT_CUTS:
-        assert work[SHORT_CUTS[name]] > 500
+def a_screen(rows, frame):
+    return plans.Plan(False, frame)
 
 
-def projections(change):
+def a_short_screen(rows, frame):
+    return plans.Plan(False, frame.leading(16))
+
+
+def a_tree(rows, frame):
+    """Projected onto random directions, which need not suit the data to be correct."""
+    if rows.shape[1] <= 16:
+        return plans.Plan(True, frame)
+    directions = np.linalg.qr(np.random.default_rng(0).normal(size=(rows.shape[1], 15)))[0]
+    return plans.Plan(True, frame, (0.999 * directions).astype(np.float32))
+
+
+@pytest.mark.parametrize("plan", [a_short_screen, a_tree])
+@pytest.mark.parametrize("name", WIDE)
+def test_any_plan_equals_the_reference(name, plan, monkeypatch):
+    always(monkeypatch, plan)
+    work = compare(name, n=600).learner.work
+    assert work["plans"] and work["tree" if plan is a_tree else "screen"]
+
+
+@pytest.mark.parametrize("name", ["sheet-24", "huge_outlier-40", "blobs-128", "largest_scale-8"])
+def test_plans_chosen_by_trial_equal_the_reference(name, monkeypatch):
+    monkeypatch.setattr(plans, "planning_cost", lambda d, size: 1000)
+    assert compare(name).learner.work["plans"] > 1
+
+
+def before_each_commit(change):
+    """`change(backend, index)` runs once the indexes are ready."""
+
     def shrink(patch):
-        make = tuning.make_projection
-        patch.setattr(tuning, "make_projection", lambda *arguments: change(make(*arguments)))
+        ready, commit = live_index.LiveIndex.for_learning, CpuBackend.commit
+        backends = []
 
-    return shrink
-
-
-def before(owner, method, change):
-    def shrink(patch):
-        original = getattr(owner, method)
+        def remembering(backend, *arguments):
+            backends.append(backend)
+            return commit(backend, *arguments)
 
         def changed(*arguments):
-            change(*arguments)
-            return original(*arguments)
+            indexes = ready(*arguments)
+            change(backends[-1], *indexes)
+            return indexes
 
-        patch.setattr(owner, method, changed)
+        patch.setattr(CpuBackend, "commit", remembering)
+        patch.setattr(live_index.LiveIndex, "for_learning", changed)
 
     return shrink
 
 
-SHRUNK = {
-    "the rounding error": ("unlike_first_batch-64", projections(lambda p: p._replace(kappa=0.0))),
-    "the screen's limit": ("sheet-24", projections(lambda p: p._replace(gain=0.8 * p.gain))),
-    "the basis's norm": ("sheet-24", projections(lambda p: p._replace(basis=1.2 * p.basis))),
-    "a centre's travel": (
-        "sheet-24",
-        before(ScreenIndex, "_shortlists", lambda _, index, samples: index.travel.fill(0)),
-    ),
-    "the grid's cell": ("sheet-2", lambda patch: patch.setattr(grid, "CELL", 0.8)),
-    "the watch's lists": (
-        "sheet-2",
-        before(CpuBackend, "commit", lambda backend, *_: backend._watch.lengths.fill(0)),
-    ),
-}
+@before_each_commit
+def no_rounding_error(backend, index, core_index):
+    if isinstance(index, Screen):
+        index.anchors.terms[ERROR] = -index.anchors.terms[ERROR].max()
 
 
-@pytest.mark.parametrize("bound", SHRUNK)
-def test_shrinking_a_bound_breaks_the_equality(bound, monkeypatch):
-    name, shrink = SHRUNK[bound]
-    monkeypatch.setattr(tuning, "MARGINS", [1 / 4] * 4)  # the widest, where travel matters most
-    compare(name)
+@before_each_commit
+def unnoticed_travel(backend, index, core_index):
+    if isinstance(index, Screen):
+        index.slack[: len(backend)] = 1.0
+
+
+@before_each_commit
+def no_slack_in_the_core_screen(backend, index, core_index):
+    if isinstance(index, Screen):
+        core_index.panels.terms[:, ERROR] = -0.2 * core_index.frame.scale
+
+
+@before_each_commit
+def smaller_boxes(backend, index, core_index):
+    if isinstance(index, Tree):
+        index.boxes[:, :, 1] -= 0.1 * index.frame.scale
+
+
+@before_each_commit
+def empty_watch_lists(backend, index, core_index):
+    backend._watch.lengths.fill(0)
+
+
+SHRUNK = [
+    ("sheet-24", a_screen, no_rounding_error),
+    ("sheet-24", a_screen, unnoticed_travel),
+    ("sheet-24", a_screen, no_slack_in_the_core_screen),
+    ("lattice-6", a_tree, smaller_boxes),
+    ("sheet-2", a_tree, empty_watch_lists),
+    ("sheet-2", a_tree, lambda patch: patch.setattr(grid, "CELL", 0.8)),
+]
+
+
+@pytest.mark.parametrize(("name", "plan", "shrink"), SHRUNK)
+def test_shrinking_a_bound_breaks_the_equality(name, plan, shrink, monkeypatch):
+    always(monkeypatch, plan)
+    compare(name, call_rows=10, n=1500)
     shrink(monkeypatch)
     with pytest.raises(AssertionError):
-        compare(name)
+        compare(name, call_rows=10, n=1500)

@@ -8,13 +8,15 @@ under 2^-11. Two points within r·ROOM differ by less than 1 − 2^-9 cells befo
 less than 1 after it, and clamping only brings them closer. Their cells are the same or adjacent.
 """
 
+from functools import cache
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int64, uint32, uint64
 
-from codas_gpu.backends.cpu.micro import Micro
+from codas_gpu.backends.cpu.index.meter import new_meter
+from codas_gpu.backends.cpu.micro import ROOM, Micro
 from codas_gpu.core.distance import narrow_distance
 from codas_gpu.runtime.jit import inline, kernel, routine
 from codas_gpu.runtime.simd import prefetch
@@ -32,6 +34,14 @@ _CACHED = 4096  # a grid of more centres than this outgrows the cache, and is re
 START, COUNT = range(2)
 
 
+class Cursor(NamedTuple):
+    """What one thread needs to search farther than a radius."""
+
+    meter: np.ndarray  # a grid is never chosen again, so it charges nothing
+    near: np.ndarray  # room for all that a search finds
+    left: np.ndarray  # one number: how many of them are still to be given out
+
+
 class Grid(NamedTuple):
     origin: np.ndarray
     cells_per_unit: float
@@ -43,15 +53,27 @@ class Grid(NamedTuple):
     pool: np.ndarray  # micro-clusters, ascending within a bucket
     used: np.ndarray  # one number: how much of `pool` is given out; beyond its length once full
     keys: np.ndarray  # the cell that each centre is listed around
+    size: np.ndarray  # shared with the micro-clusters
+    cursor: Cursor
+
+
+def new_cursor(capacity: int) -> Cursor:
+    return Cursor(new_meter(), np.empty(capacity, np.int32), np.zeros(1, np.int64))
+
+
+@cache
+def _key_steps(d: int, bits: int) -> tuple[np.ndarray, np.ndarray]:
+    """The `multipliers` and `around` of a grid of 2^bits buckets."""
+    strides = 2.0**-bits, *_STRIDES[d]
+    multipliers = np.array([int(2**64 * stride) for stride in strides], np.uint64).view(np.int64)
+    return multipliers, np.array(list(product((-1, 0, 1), repeat=d))) @ multipliers[d - 1 :: -1]
 
 
 def build(micro: Micro, origin: np.ndarray) -> Grid:
     """A grid of the present centres, with as much room as `micro` has."""
     capacity, d = micro.centres.shape
     bits = (4 * capacity - 1).bit_length()
-    strides = 2.0**-bits, *_STRIDES[d]
-    multipliers = np.array([int(2**64 * stride) for stride in strides], np.uint64).view(np.int64)
-    around = np.array(list(product((-1, 0, 1), repeat=d))) @ multipliers[d - 1 :: -1]
+    multipliers, around = _key_steps(d, bits)
     # A bucket's stretches add up to at most 4 times its count, or to its first 8 places.
     pool = np.empty(4 * len(around) * capacity + 8 * 2**bits, np.int32)
     grid = Grid(
@@ -65,6 +87,8 @@ def build(micro: Micro, origin: np.ndarray) -> Grid:
         pool,
         np.zeros(1, np.int64),
         np.empty(capacity, np.int64),
+        micro.size,
+        new_cursor(capacity),
     )
     if micro.size[0]:
         _list_all(grid, micro)
@@ -147,12 +171,8 @@ def track(index: Any, micro: Micro, i: int, step: float) -> None:
         _enter(index, i, key)
 
 
-def improvise(index: Any, lists: Any, samples: np.ndarray) -> None:
-    """A grid uses no lists."""
-
-
 def nearest(
-    index: Any, lists: Any, micro: Micro, samples: Any, row: int, cutoff: float, core_only: bool
+    index: Any, micro: Micro, samples: np.ndarray, row: int, cutoff: float, core_only: bool
 ) -> tuple[int, float]:
     if micro.size[0] > _CACHED and row + 8 < len(samples):
         prefetch(index.buckets, 2 * int64(_bucket(index, _key(index, samples[row + 8]))))
@@ -168,6 +188,12 @@ def nearest(
         closer = (least > D) & (not core_only or micro.parents[j] >= 0)  # ties stay with the oldest
         best = int64(j) if closer else best
         least = D if closer else least
+    if least > micro.r_squared * ROOM:  # only a score looks farther than the bucket reaches
+        best, least = -1, cutoff
+        for i in range(micro.size[0]):
+            D = narrow_distance(x, micro.centres[i])
+            if least > D and (not core_only or micro.parents[i] >= 0):
+                best, least = i, D
     return best, least
 
 
@@ -182,21 +208,33 @@ def _span(grid: Grid, centre: np.ndarray, axis: int, reach: float) -> tuple[int,
     return (low + 1) * grid.multipliers[axis], (high - low) // 3 + 1
 
 
-def neighbours(index: Any, micro: Micro, i: int, reach: float, out: np.ndarray) -> int:
-    a, across = _span(index, micro.centres[i], int64(0), reach)
-    b, down = _span(index, micro.centres[i], int64(1), reach)
-    c, deep = _span(index, micro.centres[i], int64(2), reach)
-    size, steps = micro.size[0], index.multipliers
+def look(index: Any, rows: np.ndarray, row: int, length: float) -> None:
+    index.cursor.left[0] = _gather(index, rows[row], length * ROOM, index.cursor.near)
+
+
+def advance(index: Any, x: np.ndarray, length: float) -> int:
+    left = index.cursor.left
+    left[0] -= 1
+    return int64(index.cursor.near[uint64(left[0])]) if left[0] >= 0 else -1
+
+
+@inline
+def _gather(grid: Grid, x: np.ndarray, reach: float, out: np.ndarray) -> int:
+    """Write at least the centres within `reach` of `x`. Returns their number."""
+    a, across = _span(grid, x, int64(0), reach)
+    b, down = _span(grid, x, int64(1), reach)
+    c, deep = _span(grid, x, int64(2), reach)
+    size, steps = grid.size[0], grid.multipliers
     if np.float64(across) * down * deep <= size:
         count = 0
-        for z in range(deep):
-            for y in range(down):
-                for x in range(across):
-                    key = a + b + c + 3 * (x * steps[0] + y * steps[1] + z * steps[2])
-                    bucket = index.buckets[_bucket(index, key)]
+        for layer in range(deep):
+            for line in range(down):
+                for cell in range(across):
+                    key = a + b + c + 3 * (cell * steps[0] + line * steps[1] + layer * steps[2])
+                    bucket = grid.buckets[_bucket(grid, key)]
                     start, length = bucket[START], min(bucket[COUNT], len(out) - count)
                     for at in range(length):
-                        out[uint64(count + at)] = index.pool[uint64(start + at)]
+                        out[uint64(count + at)] = grid.pool[uint64(start + at)]
                     count += length
         if count < len(out):
             return count

@@ -1,0 +1,43 @@
+"""Indexes of the core centres alone, for a model that answers many queries without learning."""
+
+import numpy as np
+
+from codas_gpu.backends.cpu.index import plans
+from codas_gpu.backends.cpu.index.plans import Plan
+from codas_gpu.backends.cpu.index.shared import SharedIndex
+from codas_gpu.backends.cpu.micro import Micro
+from codas_gpu.backends.cpu.prediction import range_trial
+
+PATIENCE = 5  # the index is planned, once, when its searches cost this many times the planning
+
+
+class CoreView:
+    """Valid until the micro-clusters change. At least one must be core."""
+
+    def __init__(self, micro: Micro, plan: Plan | None) -> None:
+        """`plan` is the one that learning uses, if any."""
+        self._micro, self._core, self._radius = micro, micro.core(), micro.r_squared**0.5
+        self.plan = plan or plans.first_plan(micro.present(), self._radius)
+        self._is_planned = False
+        self._near: SharedIndex | None = None
+        self._far: SharedIndex | None = None
+
+    def near(self, samples: np.ndarray) -> SharedIndex:
+        """The index in which to look for centres within a radius of `samples`."""
+        micro, core = self._micro, self._core
+        if not self._is_planned:
+            cost = len(samples) * self.plan.least_cost(len(core))
+            cost += self._near.spent if self._near else 0
+            if cost > PATIENCE * plans.planning_cost(samples.shape[1], len(core)):
+                trial = range_trial(micro, core, self._radius, samples.dtype)
+                self.plan = plans.best_plan(micro.centres, core, self._radius, trial)
+                self._near, self._is_planned = None, True
+        self._near = self._near or SharedIndex.built(self.plan, micro.centres, core)
+        return self._near
+
+    def far(self) -> SharedIndex:
+        """The index in which to look at any distance. It reads all the features."""
+        if self._far is None:
+            plan = plans.first_plan(self._micro.present(), np.inf)
+            self._far = SharedIndex.built(plan, self._micro.centres, self._core)
+        return self._far

@@ -1,0 +1,132 @@
+"""The indexes that follow the centres while a model learns, and their maintenance."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from codas_gpu.backends.cpu.index import core_screen, grid, plans, tree
+from codas_gpu.backends.cpu.index.frame import middle
+from codas_gpu.backends.cpu.index.meter import ALLOWED, SPENT, new_meter
+from codas_gpu.backends.cpu.index.plans import Plan
+from codas_gpu.backends.cpu.index.shared import SharedIndex
+from codas_gpu.backends.cpu.micro import Micro
+from codas_gpu.backends.cpu.prediction import range_trial
+from codas_gpu.backends.cpu.watch import Watch
+
+# A plan is made again once the work since the last is this many times the cost of planning. The
+# factor grows with each plan, so a steady stream spends about 1% of its time on them.
+FIRST_PATIENCE, PATIENCE_GROWTH, MOST_PATIENCE = 2, 5, 100
+_GRID_ROW_NS = 25
+
+
+class _Schedule:
+    """A meter that runs out when a new plan is due."""
+
+    def __init__(self) -> None:
+        self.meter, self._patience = new_meter(allowed=0.0), FIRST_PATIENCE
+
+    def is_due(self, micro: Micro) -> bool:
+        if self.meter[SPENT] >= self.meter[ALLOWED]:  # a model that has grown is allowed more
+            self._allow(micro)
+        return self.meter[SPENT] >= self.meter[ALLOWED]
+
+    def restart(self, micro: Micro) -> None:
+        self._patience = min(PATIENCE_GROWTH * self._patience, MOST_PATIENCE)
+        self.meter[SPENT] = 0
+        self._allow(micro)
+
+    def _allow(self, micro: Micro) -> None:
+        cost = plans.planning_cost(micro.centres.shape[1], int(micro.size[0]))
+        self.meter[ALLOWED] = self._patience * cost
+
+
+class LiveIndex:
+    """An index of all centres for step 1, and one that serves step 3, which is often the same.
+
+    Both are built when they are first needed, from the micro-clusters as they then are.
+    """
+
+    def __init__(self, work: Counter[str]) -> None:
+        self.plan: Plan | None = None  # there is none for a grid
+        self._work, self._core_plan = work, self.plan
+        self._schedule, self._core_schedule = _Schedule(), _Schedule()
+        self._index: Any = None
+        self._core_screen: core_screen.CoreScreen | None = None
+        self._shared: SharedIndex | None = None
+
+    @property
+    def name(self) -> str:
+        return self.plan.name if self.plan else "grid"
+
+    @property
+    def is_built(self) -> bool:
+        return self._index is not None
+
+    def discard(self, only_cores: bool = False) -> None:
+        """The micro-clusters are in other places or, if `only_cores`, others of them are core."""
+        self._core_screen = None
+        if not only_cores:
+            self._index = self._shared = None
+
+    def for_learning(self, micro: Micro, watch: Watch, samples: np.ndarray) -> tuple[Any, Any]:
+        """The two indexes, with room for at least one sample like `samples`."""
+        if samples.shape[1] <= grid.MOST_FEATURES:
+            index = self._grid(micro, samples)
+            return index, index
+        radius, size = micro.r_squared**0.5, int(micro.size[0])
+        if self.plan is None:
+            self.plan = plans.first_plan(micro.present() if size else samples, radius)
+        if self._schedule.is_due(micro):
+            if size:
+                self._replan(micro, radius, samples.dtype)
+            self._schedule.restart(micro)
+        if self._index is None:
+            cursor = self.plan.cursor(self._schedule.meter)
+            self._index = self.plan.build(micro.centres, np.arange(size), len(micro.counts), cursor)
+        if not self.plan.is_tree:
+            return self._index, self._cores(micro, watch, self.plan, samples.dtype)
+        if tree.is_unsorted(self._index):
+            tree.sort(self._index, micro.centres)
+        return self._index, self._index
+
+    def for_reading(self, micro: Micro) -> SharedIndex:
+        """The index of all centres. Unless it is a grid, it must be built."""
+        if self.plan:
+            self._shared = self._shared or SharedIndex.of(self.plan, self._index, 0)
+            self._shared.row_cost = self.plan.least_cost(int(micro.size[0]))
+            return self._shared
+        index = self._grid(micro, micro.present())
+        self._shared = self._shared or SharedIndex(index, lambda: grid.new_cursor(0), _GRID_ROW_NS)
+        return self._shared
+
+    def _grid(self, micro: Micro, samples: np.ndarray) -> grid.Grid:
+        if self._index is None or not grid.has_room(self._index):
+            self.discard()
+            self._index = grid.build(micro, middle(micro.present() if micro.size[0] else samples))
+        return self._index
+
+    def _replan(self, micro: Micro, radius: float, dtype: np.dtype) -> None:
+        everyone = np.arange(micro.size[0])
+        trial = range_trial(micro, everyone, radius, dtype)
+        plan = plans.best_plan(micro.centres, everyone, radius, trial)
+        self.discard(only_cores=False)
+        self.plan = plan
+        self._work["plans"] += 1
+
+    def _cores(
+        self, micro: Micro, watch: Watch, plan: Plan, dtype: np.dtype
+    ) -> core_screen.CoreScreen:
+        """Scans look to another distance than samples do, so their screen has its own plan."""
+        if self._core_schedule.is_due(micro):
+            core, length = micro.core(), micro.squared_reach**0.5 + 2 * watch.margin
+            if len(core):
+                trial = range_trial(micro, core, length, dtype)
+                best = plans.best_plan(micro.centres, core, length, trial, may_be_tree=False)
+                self._core_screen, self._core_plan = None, best
+            self._core_schedule.restart(micro)
+        if self._core_screen is None:
+            frame = (self._core_plan or plan).frame
+            meter = self._core_schedule.meter
+            self._core_screen = core_screen.build(frame, micro, watch.slack, meter)
+        return self._core_screen
