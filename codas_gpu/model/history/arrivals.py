@@ -3,12 +3,17 @@
 from typing import Any
 
 import numpy as np
+from numba import int64, uint64
 
 from codas_gpu.core.disjoint_set import root
 from codas_gpu.model.history import news
 from codas_gpu.model.history.ledger import N_EXEMPLARS, NONE, Ledger
 from codas_gpu.model.history.timeline import add_frame
 from codas_gpu.runtime.jit import inline, kernel, routine
+from codas_gpu.runtime.simd import prefetch
+
+_WORST = N_EXEMPLARS - 1
+_SAMPLES_AHEAD = 16  # a micro-cluster's record is fetched from memory this long before it is needed
 
 
 @kernel
@@ -28,43 +33,88 @@ def enter(
 
     `weights` and `times` may be empty. Each sample then weighs 1, and arrives at `time`.
     """
-    totals, n_events, next_join = ledger.totals[0], 0, 0
-    for sample in range(len(labels)):
-        row, micro = rows[sample], ledger.micro[takers[sample]]
+    n_events = next_join = sample = 0
+    while True:
+        stop = joins[next_join, 0] if next_join < len(joins) else len(labels)
+        sample = _enter_plain(ledger, labels, takers, distances, rows, weights, times, time, sample, stop)
+        if sample == len(labels):
+            ledger.totals[0].n_events += n_events
+            return n_events
+
+        first_join = next_join
+        while next_join < len(joins) and joins[next_join, 0] == sample:
+            next_join += 1
+        row, micro, totals = rows[sample], ledger.micro[takers[sample]], ledger.totals[0]
         weight = weights[sample] if len(weights) else 1
         time = times[sample] if len(times) else time
         if not micro.size:
             _found(micro, row, time)
-        elif distances[sample] <= micro.distances[N_EXEMPLARS - 1]:
+        elif distances[sample] <= micro.distances[_WORST]:
             offer_exemplar(micro, row, distances[sample])
         micro.last_row, micro.last_time = row, time
+        _add(totals, weight, row)
 
         if labels[sample] >= 0:
-            was_core = micro.slot != NONE
+            partners, was_core = joins[first_join:next_join], micro.slot != NONE
             if not was_core:
-                _make_core(ledger, micro, labels[sample], joins, next_join, sample)
-            first_join = next_join
-            while next_join < len(joins) and joins[next_join, 0] == sample:
-                next_join += 1
-            if next_join > first_join:
-                partners = joins[first_join:next_join]
+                _make_core(ledger, micro, labels[sample], partners)
+            if len(partners):
                 n_events = _merge(ledger, micro.slot, partners, row, time, events, n_events)
             micro.slot = root(ledger.parents, micro.slot)
             cluster = ledger.clusters[micro.slot]
             _add(cluster, weight, row)
-            cluster.earned += weight if was_core else 0
             totals.largest = max(totals.largest, cluster.size)
+            if not cluster.announced:
+                cluster.earned += weight if was_core else 0
+                if news.has_lasted(cluster):
+                    n_events = news.consider(ledger, micro.slot, row, time, events, n_events)
         _add(micro, weight, row)
-        _add(totals, weight, row)
-
-        if labels[sample] >= 0:
-            cluster = ledger.clusters[micro.slot]
-            if not cluster.announced and news.has_lasted(cluster):
-                n_events = news.consider(ledger, micro.slot, row, time, events, n_events)
         if row >= totals.frame_due:
             add_frame(ledger, row, time)
-    totals.n_events += n_events
-    return n_events
+        sample += 1
+
+
+@inline
+def _enter_plain(
+    ledger: Ledger,
+    labels: np.ndarray,
+    takers: np.ndarray,
+    distances: np.ndarray,
+    rows: np.ndarray,
+    weights: np.ndarray,
+    times: np.ndarray,
+    time: int,
+    start: int,
+    stop: int,
+) -> int:
+    """The quick way for most samples: those that only add to the sums. Returns the first other one.
+
+    Unsigned indexes spare Numba's test for negative ones.
+    """
+    totals, last = ledger.totals[0], uint64(len(takers) - 1)
+    size, row_sum, largest, frame_due = totals.size, totals.row_sum, totals.largest, totals.frame_due
+    sample = uint64(start)
+    while sample < uint64(stop):
+        ahead = int64(takers[min(sample + uint64(_SAMPLES_AHEAD), last)])
+        prefetch(ledger.micro, ahead)
+        row, micro = rows[sample], ledger.micro[uint64(takers[sample])]
+        if not micro.size or distances[sample] <= micro.distances[_WORST] or row >= frame_due:
+            break
+        weight = weights[sample] if len(weights) else 1
+        if labels[sample] >= 0:
+            if micro.slot == NONE:
+                break
+            cluster = ledger.clusters[uint64(micro.slot)]
+            if not cluster.announced or cluster.id != labels[sample]:
+                break
+            _add(cluster, weight, row)
+            largest = max(largest, cluster.size)
+        _add(micro, weight, row)
+        micro.last_row, micro.last_time = row, times[sample] if len(times) else time
+        size, row_sum = size + weight, row_sum + np.float64(weight) * row
+        sample += uint64(1)
+    totals.size, totals.row_sum, totals.largest = size, row_sum, largest
+    return int64(sample)
 
 
 @inline
@@ -99,15 +149,10 @@ def offer_exemplar(micro: Any, row: int, distance: float) -> None:
 
 
 @inline
-def _make_core(
-    ledger: Ledger, micro: Any, label: int, joins: np.ndarray, next_join: int, sample: int
-) -> None:
+def _make_core(ledger: Ledger, micro: Any, label: int, joins: np.ndarray) -> None:
     """Put a micro-cluster in the cluster that its sample's label names, which may be a new one."""
     totals = ledger.totals[0]
-    micro.slot = totals.n_slots
-    while next_join < len(joins) and joins[next_join, 0] == sample:
-        micro.slot = min(micro.slot, root(ledger.parents, ledger.micro[joins[next_join, 2]].slot))
-        next_join += 1
+    micro.slot = _lowest_slot(ledger, totals.n_slots, joins)
     cluster = ledger.clusters[micro.slot]
     if micro.slot == totals.n_slots:
         totals.n_slots += 1
@@ -144,9 +189,7 @@ def _merge(
 
     Backends list a sample's joins in any order, so they are taken here in the order of their ids.
     """
-    parents, lowest = ledger.parents, root(ledger.parents, own)
-    for join in range(len(joins)):
-        lowest = min(lowest, root(parents, ledger.micro[joins[join, 2]].slot))
+    parents, lowest = ledger.parents, _lowest_slot(ledger, root(ledger.parents, own), joins)
     while True:
         following = root(parents, own)
         for join in range(len(joins)):
@@ -164,3 +207,10 @@ def _merge(
         if lost.announced:
             kept.announced = 1
             at = news.write(events, at, row, time, news.MERGED, lost.id, kept.id)
+
+
+@inline
+def _lowest_slot(ledger: Ledger, lowest: int, joins: np.ndarray) -> int:
+    for join in range(len(joins)):
+        lowest = min(lowest, root(ledger.parents, ledger.micro[joins[join, 2]].slot))
+    return lowest

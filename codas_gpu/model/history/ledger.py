@@ -32,7 +32,7 @@ MICRO = np.dtype(
 CLUSTER = np.dtype(
     [
         *_MASS,
-        ("earned", "i8"),  # how many of its samples arrived when it was already a cluster
+        ("earned", "i8"),  # until it is announced: the samples that came to its core members
         ("announced", "i8"),  # 1 once an event has named it
         ("id", "i8"),
         ("origin", "i8"),  # the slot of the cluster that it broke off from, or NONE

@@ -9,7 +9,7 @@ from codas_gpu.core.state import Membership
 from codas_gpu.model.history import news
 from codas_gpu.model.history.arrivals import date_back, offer_exemplar, open_cluster, take_in
 from codas_gpu.model.history.ledger import MICRO, N_EXEMPLARS, NONE, Ledger
-from codas_gpu.runtime.jit import kernel
+from codas_gpu.runtime.jit import inline, kernel
 
 # A halving lengthens the exemplars' distances by this factor, so that newer rows replace them.
 _EXEMPLAR_AGEING = 1.125
@@ -87,10 +87,8 @@ def revised(
     ageing = _EXEMPLAR_AGEING if halved else 1.0
     _regroup(new, counts, membership.ids, present, ageing, np.zeros(len(present), np.int64))
 
-    n_slots = old.totals["n_slots"][0]
-    heirs = np.empty(n_slots, np.int64)
-    if _find_slots(old, old.clusters["id"][:n_slots].copy(), present, heirs):
-        _find_slots(old, membership.resolve(old.clusters["id"][:n_slots]), present, heirs)
+    heirs = np.empty(old.totals["n_slots"][0], np.int64)
+    _find_heirs(old, old.clusters["id"][: len(heirs)].copy(), present, membership.merges, heirs)
     return new, heirs
 
 
@@ -125,17 +123,21 @@ def _regroup(
 
 
 @kernel
-def _find_slots(old: Ledger, ids: np.ndarray, present: np.ndarray, heirs: np.ndarray) -> bool:
-    """Look up each old cluster's entry of `ids`. Returns whether any of them is not present."""
-    any_lost = False
+def _find_heirs(
+    old: Ledger, ids: np.ndarray, present: np.ndarray, merges: np.ndarray, heirs: np.ndarray
+) -> None:
+    """A cluster that the revision has merged is listed with the very id that it went into."""
     for slot in range(len(heirs)):
-        top = root(old.parents, slot)
-        heirs[slot] = _place(present, ids[slot]) if top == slot else heirs[top]
-        any_lost |= heirs[slot] == NONE
-    return any_lost
+        heirs[slot] = _place(present, ids[slot])
+    for merge in range(len(merges)):
+        lost = _place(ids, merges[merge, 0])
+        if lost != NONE:
+            heirs[lost] = _place(present, merges[merge, 1])
+    for slot in range(len(heirs)):
+        heirs[slot] = heirs[root(old.parents, slot)]
 
 
-@kernel
+@inline
 def _place(ascending: np.ndarray, value: int) -> int:
     low, high = 0, len(ascending)
     while low < high:
