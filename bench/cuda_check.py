@@ -47,7 +47,7 @@ def stages(emulated: bool) -> list[Stage]:
         Stage("start", 4, [*speed, "start"]),
         *(Stage(name, 1.5, [*speed, name]) for name in STREAMS),
         *map(sanitized, SANITIZER_TOOLS),
-        Stage("tests", 4, few_tests if emulated else [*pytest, "--durations=5"]),
+        Stage("tests", 4, few_tests if emulated else [*pytest, "--continue-on-collection-errors"]),
     ]
 
 

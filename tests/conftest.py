@@ -1,5 +1,6 @@
 """The `backend` fixture: one test body runs on every backend."""
 
+import importlib
 import re
 from typing import NamedTuple
 
@@ -10,7 +11,6 @@ from tests.emulator import SMALL
 from tests.gpus import EMULATED, ON_CARD
 
 ALWAYS = 10**9  # a first walk so long that the sequential commit takes every sample
-EXTRAS = ("build", "dask", "distributed", "pandas", "plotly", "polars", "river")
 
 
 class Backend(NamedTuple):
@@ -60,15 +60,17 @@ def cupy(request):
         yield module
 
 
+def pytest_configure(config):
+    if config.option.markexpr == "gpu":  # if the package does not import, that must not be a skip
+        importlib.import_module("codas_gpu.estimator")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report(collector):
-    """`-m gpu` skips a module that imports an absent extra, as a GPU machine may be offline.
-
-    Any other failure to import, such as of the package or of what it depends on, is an error.
-    """
+    """`-m gpu` skips a module that imports an absent library, as a GPU machine may be offline."""
     report = yield
     if report.failed and collector.config.option.markexpr == "gpu":
-        missing = re.search(rf"No module named '({'|'.join(EXTRAS)})'", str(report.longrepr))
+        missing = re.search(r"No module named '(?!codas_gpu|tests)\w+'", str(report.longrepr))
         if missing:
             report.outcome, report.longrepr = "skipped", (str(collector.path), 0, missing[0])
     return report

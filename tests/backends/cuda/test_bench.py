@@ -15,16 +15,23 @@ CHECKOUT = Path(__file__).parents[3]
 SANITIZER = """#!/bin/sh
 case $1 in *memcheck) shift 3; exec "$@";; *racecheck) exit 1;; *) sleep 600;; esac
 """
+ABSENT = ("platformdirs", "xxhash", "dask", "river", "pandas", "polars", "plotly", "build")
+
+
+def remove_library(name, folder):
+    """With `folder` on the path, `name` cannot be imported."""
+    (folder / f"{name}.py").write_text(f"raise ModuleNotFoundError(\"No module named '{name}'\")")
 
 
 @pytest.fixture
 def check(tmp_path):
-    """Runs the command on a host that lacks platformdirs. Gives its status and its verdicts."""
+    """Runs the command on a host that lacks some libraries. Gives its status and its verdicts."""
     with emulated():  # it skips where the emulator cannot run
         pass
     (tmp_path / "compute-sanitizer").write_text(SANITIZER)
     (tmp_path / "compute-sanitizer").chmod(0o755)
-    (tmp_path / "platformdirs.py").write_text("raise ModuleNotFoundError('platformdirs')")
+    for name in ABSENT:
+        remove_library(name, tmp_path)
     environment = {"NUMBA_CACHE_DIR": user_cache_dir("codas-gpu"), **os.environ}
     environment.update(PATH=f"{tmp_path}:{os.environ['PATH']}", PYTHONPATH=str(tmp_path))
     environment.update(CUDA_VISIBLE_DEVICES="")
@@ -71,8 +78,8 @@ def test_every_stream_is_timed_against_its_targets(capsys, monkeypatch):
 
 
 def test_a_package_that_does_not_import_is_an_error_and_no_skip(tmp_path):
-    (tmp_path / "sklearn.py").write_text("raise ModuleNotFoundError(\"No module named 'sklearn'\")")
+    remove_library("sklearn", tmp_path)
     command = [sys.executable, "-m", "pytest", "-m", "gpu", "tests/backends/cuda/test_card.py"]
     environment = {**os.environ, "PYTHONPATH": str(tmp_path)}
     result = subprocess.run(command, cwd=CHECKOUT, env=environment, capture_output=True, text=True)
-    assert result.returncode == pytest.ExitCode.INTERRUPTED and "1 error" in result.stdout
+    assert result.returncode == pytest.ExitCode.INTERNAL_ERROR and "'sklearn'" in result.stderr
