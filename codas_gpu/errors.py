@@ -1,5 +1,7 @@
 """The errors and warnings that a caller may want to tell apart."""
 
+from typing import Any
+
 
 class BackendError(RuntimeError):
     """The backend asked for does not work here. The message gives the reason and the remedy."""
@@ -7,6 +9,9 @@ class BackendError(RuntimeError):
 
 class CapacityError(ValueError):
     """A sample would have founded more than `max_micro_clusters` micro-clusters."""
+
+    # The labels of the rows that the call learned before that sample, and any scores.
+    arrivals: tuple[Any, ...] = ()
 
     @classmethod
     def at(cls, seen: int, limit: int) -> "CapacityError":

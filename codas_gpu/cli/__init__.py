@@ -1,17 +1,17 @@
 """The `codas-gpu` command. Each subcommand is a module with a `run`, imported when it is used."""
 
-import gc
 import os
 import re
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import nullcontext
 from importlib import import_module
 
 from codas_gpu.cli.parser import build_parser
 from codas_gpu.cli.stopping import Stopped, stop_on_signals
-from codas_gpu.cli.warm_up import hasten
 from codas_gpu.errors import BackendError, ParameterWarning
+from codas_gpu.runtime.own_process import short_lived
 
 _CLOSED_PIPE = 141  # what a shell reports for any program whose reader has gone
 
@@ -19,12 +19,11 @@ _CLOSED_PIPE = 141  # what a shell reports for any program whose reader has gone
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     arguments = build_parser().parse_args(argv)
+    process = short_lived() if argv is None else nullcontext()  # with `argv`, it is the caller's
     try:
-        with stop_on_signals(), warnings.catch_warnings():
+        with stop_on_signals(), process, warnings.catch_warnings():
             warnings.simplefilter("always", ParameterWarning)
             warnings.showwarning = _warn
-            if argv is None:
-                hasten()
             from codas_gpu.cli.compiling import announce_compiling
 
             with announce_compiling():
@@ -36,21 +35,16 @@ def main(argv: Sequence[str] | None = None) -> int:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _CLOSED_PIPE
     except (ValueError, OSError, MemoryError, BackendError) as error:
-        _complain("error", _message(error), "red")
+        from codas_gpu.cli.console import say
+
+        say(f"codas-gpu: error: {_message(error)}", "red")
         return 1
-    finally:
-        if argv is None:
-            gc.freeze()  # spares Python a search for garbage as it exits
 
 
 def _warn(message: Warning | str, *_: object, **__: object) -> None:
-    _complain("warning", _as_options(str(message)), "yellow")
+    from codas_gpu.cli.console import warn
 
-
-def _complain(kind: str, message: str, style: str) -> None:
-    from codas_gpu.cli.console import say
-
-    say(f"codas-gpu: {kind}: {message}", style)
+    warn(_as_options(str(message)))
 
 
 def _message(error: Exception) -> str:

@@ -24,6 +24,10 @@ def say(text: str, style: str = "") -> None:
     _errors.print(plain(text, style), soft_wrap=True)
 
 
+def warn(text: str) -> None:
+    say(f"codas-gpu: warning: {text}", "yellow")
+
+
 def show(facts: Sequence[tuple[str, str]], *, stderr: bool = True) -> None:
     """Names and values, side by side."""
     console = _errors if stderr else Console()
@@ -38,6 +42,17 @@ def show(facts: Sequence[tuple[str, str]], *, stderr: bool = True) -> None:
     for name, value in facts:
         table.add_row(plain(name, "bold cyan"), plain(value))
     console.print(table)
+
+
+def show_table(names: Sequence[str], rows: Sequence[Sequence[Sequence[str]]]) -> None:
+    """A table on standard output. A cell that is a list has a line for each item."""
+    table = Table(*names, box=None, header_style="bold cyan", pad_edge=False)
+    for row in rows:
+        lines = ([cell] if isinstance(cell, str) else cell for cell in row)
+        table.add_row(
+            *(Text("\n").join(plain(" ".join(x.split())) for x in each) for each in lines)
+        )
+    Console().print(table)
 
 
 class Meter:

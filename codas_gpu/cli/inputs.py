@@ -3,11 +3,7 @@
 from argparse import Namespace
 
 from codas_gpu.cli.tables import Features, InputError, Options, Stream
-from codas_gpu.cli.tables.lines import is_pipe
-from codas_gpu.cli.warm_up import warm_up
 from codas_gpu.model.snapshot import Snapshot
-
-_WIDTHS = (2, 64)  # few features and many take different code
 
 
 def read_options(arguments: Namespace) -> Options:
@@ -24,6 +20,4 @@ def open_stream(arguments: Namespace, snapshot: Snapshot | None) -> Stream:
     like = snapshot and Features(
         snapshot.state.centres.shape[1], snapshot.feature_names, f"the model {arguments.model}"
     )
-    if any(map(is_pipe, arguments.inputs)):
-        warm_up([like.width] if like else _WIDTHS, arguments.backend)
     return Stream(arguments.inputs, read_options(arguments), like)

@@ -1,129 +1,163 @@
 """The pass that learns, with its checkpoints."""
 
-import os
+import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
-from codas_gpu.cli.checkpoints.progress import Progress, seal
-from codas_gpu.cli.checkpoints.spool import Spool
-from codas_gpu.cli.console import Meter, say
-from codas_gpu.cli.stopping import Stopped, one_step
+from codas_gpu.cli.checkpoints.saving import Checkpoints
+from codas_gpu.cli.console import say, warn
+from codas_gpu.cli.results import Results, spread
+from codas_gpu.cli.stopping import OneStep, Stopped
+from codas_gpu.cli.summary import pipe_position
 from codas_gpu.cli.tables import Chunk, Stream
 from codas_gpu.errors import CapacityError
-from codas_gpu.model import model_file
-from codas_gpu.model.model import Model
+from codas_gpu.model.input import Batch
 
-PIPE_CHECKPOINT_SECONDS = 60
-
-Emit = Callable[[Chunk, np.ndarray], None]
+PIPE_CHECKPOINT_SECONDS = 30.0  # the longest that a pipe's row waits to be saved
 
 
 class Learning:
-    """Keeps a model, its record of progress and its file in step."""
+    """Learns a chunk at a time. Each step changes the model, its record and the outputs alike."""
 
-    def __init__(self, stream: Stream, progress: Progress, path: str | None, every: int | None):
-        self.progress, self._path, self._every = progress, path, every
-        self._stream, self._inputs = stream, [table.path for table in stream.tables]
-        self.files = progress.match(self._inputs)
-        self.spools: dict[int, Spool] = {}
-        self._unsealed: set[int] = set()
-        self._saved_at = time.monotonic()
+    def __init__(
+        self, stream: Stream, checkpoints: Checkpoints, results: Results, every: int | None
+    ) -> None:
+        self._stream, self._checkpoints, self._results = stream, checkpoints, results
+        self._model, self._recorder, self._every = checkpoints.model, checkpoints.recorder, every
+        self._emits = results.labels == "arrival" and not checkpoints.spools
+        self._lock = threading.Lock()  # held for a step, and for a checkpoint between steps
+        self._has_begun = False
+        self._is_in_step = True  # False from the start of a step until all its parts are done
+        self._unsaved_since: float | None = None
 
-    def starts(self) -> list[int | None]:
-        """For each input, the row to go on from; None if there is nothing more to learn."""
-        starts: list[int | None] = []
-        for path, file in zip(self._inputs, self.files, strict=True):
-            starts.append(file.rows if file else 0)
-            if file and file.finished and file.n_bytes == os.path.getsize(path):
-                say(f"The model has already learned {path}.")
-                starts[-1] = None
-            elif file and file.rows:
-                say(f"The model has learned the first {file.rows:,} rows of {path}.")
-        return starts
-
-    def open_spools(self) -> None:
-        for input, file in enumerate(self.files):
-            if file and self._path:
-                self.spools[input] = Spool(self._path, self.progress.index(file), file.unwritten)
-
-    def conclude(self) -> None:
-        """Record that all labels are written, and only then remove the spools."""
-        files = [file for file in self.files if file]
-        for file in files:
-            file.unwritten = 0
-        self.progress.stage = "done"
-        self.save()
-        for file in files if self._path else ():
-            Spool(self._path or "", self.progress.index(file), 0).remove()
-
-    def learn(self, model: Model, chunks: Iterable[Chunk], meter: Meter, emit: Emit | None) -> None:
-        self._model, self.progress.stage = model, "learning"
-        in_pipe = False
+    def run(self) -> None:
+        meter = self._results.meter
         try:
-            for piece in self._pieces(chunks):
-                in_pipe = self.files[piece.input] is None
-                with one_step(), self._stream.naming(piece):
-                    labels = model.learn(piece.samples)
-                    self._note(piece, labels)
-                    if emit:
-                        emit(piece, labels)
-                    if len(labels) and self._is_due():
-                        self.save()
-                meter.advance(piece.size, piece.share, labels)
-                if meter.is_live:
-                    meter.sizes = model.sizes()
+            if self._results.open_outputs and self._recorder.progress.events < self._model.n_events:
+                with OneStep():
+                    self._begin()  # those events will be written even if no row comes
+            with meter.timing("learning"), self._saving_in_silence():
+                for chunk in self._recorder.chunks(carry=self._emits):
+                    with OneStep(), self._lock:
+                        chunk = self._recorder.unlearned(chunk)
+                    for piece in self._pieces(chunk):
+                        with OneStep(), self._lock:
+                            meter.advance(piece.size, piece.share, self._step(piece))
+                            if meter.is_live:
+                                meter.sizes = self._model.sizes()
         except (Stopped, Exception) as error:
-            # A file can be read again from the last checkpoint, but a pipe's rows come only once.
-            saves = self._path and (isinstance(error, Stopped) or in_pipe)
-            if saves:
-                self.save()
-                if not isinstance(error, BrokenPipeError):
-                    say(f"Saved {self._path}, which holds {model.seen:,} rows; --resume goes on.")
-            if isinstance(error, CapacityError) and not saves:
+            has_saved = self._save_after(error)
+            if isinstance(error, CapacityError) and not has_saved:
                 raise ValueError(str(error).partition(" The model holds")[0]) from None
             raise
-        self._finish(len(self.files))
 
-    def save(self) -> None:
-        if self._path:
-            for spool in self.spools.values():
-                spool.sync()
-            for input in self._unsealed:
-                if file := self.files[input]:
-                    seal(file, self._inputs[input])
-            self._unsealed.clear()
-            self._model.progress = self.progress.record()
-            model_file.save(self._model.snapshot(), self._path)
-            self._saved_at = time.monotonic()
-
-    def _pieces(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-        """The chunks, cut where a checkpoint is due."""
-        for chunk in chunks:
-            self._finish(chunk.input)
-            while self._every and chunk.size > (
-                due := -self._model.seen % self._every or self._every
-            ):
-                yield chunk.part(0, due)
-                chunk = chunk.part(due)
+    def _pieces(self, chunk: Chunk) -> Iterator[Chunk]:
+        """The chunk, cut where a checkpoint is due."""
+        while self._every and chunk.size > (due := self._every - self._model.seen % self._every):
+            yield chunk.part(0, due)
+            chunk = chunk.part(due)
+        if chunk.size:
             yield chunk
 
-    def _note(self, chunk: Chunk, labels: np.ndarray) -> None:
-        if file := self.files[chunk.input]:
-            n_bytes = os.path.getsize(self._inputs[chunk.input])
-            file.rows, file.n_bytes, file.finished = chunk.start + chunk.size, n_bytes, False
-            self._unsealed.add(chunk.input)
-            if spool := self.spools.get(chunk.input):
-                spool.append(chunk.spread(labels))
-            file.unwritten = file.unwritten + chunk.size if spool else 0
+    def _step(self, piece: Chunk) -> np.ndarray:
+        if not self._has_begun:
+            self._begin()
+        position, self._is_in_step = self._model.seen, False
+        try:
+            with self._stream.naming(piece):
+                columns = self._learn(Batch(piece.samples, times=piece.sample_times))
+        except CapacityError as error:  # the rows before the one that was too many are learned
+            count = self._model.seen - position
+            stop = count if piece.valid is None else int(np.flatnonzero(piece.valid)[count])
+            if stop:
+                self._account_for(piece.part(0, stop), position, error.arrivals)
+            self._is_in_step = True
+            raise
+        except ValueError:
+            self._is_in_step = self._model.seen == position
+            raise
+        self._account_for(piece, position, columns)
+        if self._is_due(len(columns[0])):
+            self._checkpoint()
+        return columns[0]
 
-    def _finish(self, inputs: int) -> None:
-        for file in self.files[:inputs]:
-            if file:
-                file.finished = True
+    def _learn(self, batch: Batch) -> Sequence[np.ndarray]:
+        """The labels, and the scores if they are wanted."""
+        if self._results.is_scored:
+            return self._model.learn_and_score(batch)
+        return [self._model.learn(batch)]
 
-    def _is_due(self) -> bool:
-        if self._every:
-            return self._model.seen % self._every == 0
-        return self._stream.is_pipe and time.monotonic() > self._saved_at + PIPE_CHECKPOINT_SECONDS
+    def _begin(self) -> None:
+        """Before anything is added to an output, a checkpoint must say where it ended."""
+        self._has_begun = self._recorder.progress.interrupted = True
+        self._results.open()
+        if self._results.open_outputs:
+            self._checkpoint()
+
+    def _account_for(self, piece: Chunk, position: int, columns: Sequence[np.ndarray]) -> None:
+        self._recorder.note(piece, position, len(columns[0]))
+        self._unsaved_since = self._unsaved_since or time.monotonic()
+        if spools := self._checkpoints.spools:
+            spools.append(self._recorder.file_of(piece), spread(piece, columns))
+        else:
+            self._recorder.forget_unwritten(piece)
+        self._results.write_events(self._recorder.progress)
+        if self._emits:
+            self._recorder.progress.unlabelled += piece.size * self._results.is_lost_if_killed
+            self._results.add(piece, columns)
+        self._is_in_step = True
+
+    def _is_due(self, n_learned: int = 0) -> bool:
+        if self._every and n_learned and self._model.seen % self._every == 0:
+            return True
+        waited = time.monotonic() - (self._unsaved_since or np.inf)
+        return self._stream.is_pipe and waited >= PIPE_CHECKPOINT_SECONDS
+
+    def _checkpoint(self) -> None:
+        self._unsaved_since = None
+        self._checkpoints.save(self._results.open_outputs)
+
+    @contextmanager
+    def _saving_in_silence(self) -> Iterator[None]:
+        """While this thread waits for a pipe, another takes the checkpoints that fall due."""
+        if not (self._stream.is_pipe and self._checkpoints.path):
+            yield
+            return
+
+        def watch() -> None:
+            while not ended.wait(PIPE_CHECKPOINT_SECONDS / 30):
+                with self._lock:
+                    try:
+                        if self._is_in_step and self._is_due():
+                            self._checkpoint()
+                    except OSError as error:
+                        self._unsaved_since = time.monotonic()
+                        warn(f"no checkpoint was saved: {error}")
+
+        ended, thread = threading.Event(), threading.Thread(target=watch, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            thread.join()
+
+    def _save_after(self, error: BaseException) -> bool:
+        """Files can be read again from the last checkpoint, but a pipe's rows come only once."""
+        path, progress = self._checkpoints.path, self._recorder.progress
+        if not (path and self._has_begun and (isinstance(error, Stopped) or self._stream.is_pipe)):
+            return False
+        reader_has_gone = isinstance(error, BrokenPipeError)
+        if not (self._is_in_step or reader_has_gone):
+            say(f"{path} stays at its last checkpoint; `codas-gpu info` tells where that is.")
+            return False
+        progress.unlabelled = 0  # the output is completed on the way out
+        self._checkpoints.save()
+        if not reader_has_gone:
+            holds = f"{self._model.seen:,} rows"
+            holds = pipe_position(progress.piped) if self._stream.is_pipe else holds
+            say(f"Saved {path}, which holds {holds}; --resume goes on.")
+        return True

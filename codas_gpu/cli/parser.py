@@ -2,12 +2,16 @@
 
 import argparse
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
 
+from codas_gpu.core.durations import as_duration
 from codas_gpu.core.parameters import BACKENDS, SCALES
 
 DATASETS = ("gaussian", "spiral", "mixed", "blobs")
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
 _TABLES = ".csv, .tsv, .parquet or .npy"
+_REPORT = "an .html page with the clusters, their history and a map"
 
 
 class _Version(argparse.Action):
@@ -27,7 +31,12 @@ def build_parser() -> argparse.ArgumentParser:
     adders: list[tuple[str, Callable[[argparse.ArgumentParser], None], str]] = [
         ("cluster", _cluster, "learn the clusters of files or a pipe, and label each row"),
         ("predict", _predict, "label rows with a saved model, without changing it"),
-        ("recluster", _recluster, "rebuild a saved model's clusters, without the data"),
+        ("clusters", _clusters, "list a saved model's clusters, with typical rows of each"),
+        (
+            "recluster",
+            _recluster,
+            "rebuild a saved model's clusters without the data, or freeze it",
+        ),
         ("resolve", _resolve, "bring arrival labels up to date"),
         ("info", _info, "describe a model, or the backends that work here"),
         ("dataset", _dataset, "write a seeded data set"),
@@ -58,23 +67,48 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
 
 def _cluster(parser: argparse.ArgumentParser) -> None:
     _add_inputs(parser)
-    add = parser.add_argument_group("parameters", "None is needed.").add_argument
-    add("--radius", type=float, metavar="R", help="of a micro-cluster (default: calibrated)")
-    _add_joining(add, " (default: {} with --radius, otherwise calibrated)")
+    add = parser.add_argument_group(
+        "parameters", "None is needed: what is left out is tuned."
+    ).add_argument
+    add("--radius", type=float, metavar="R", help="of a micro-cluster")
+    _add_joining(add)
     add("--alpha", type=float, metavar="A", help="below 1, each radius adapts (default: 1)")
-    add("--half-life", type=_count, metavar="N", help="halve the counts every N samples, to forget")
-    add("--scale", choices=SCALES, help="scale rows to length 1, or standardise the columns")
+    add(
+        "--half-life",
+        type=_count_or_duration,
+        metavar="SPAN",
+        help="forget: halve the counts every so many samples, or with --time every 12h, 7d, ...",
+    )
+    add(
+        "--scale",
+        choices=SCALES,
+        help="rows to length 1, columns to deviation 1, or neither (default: without --radius, "
+        "standard for columns in very different units)",
+    )
     add("--max-micro-clusters", type=_count, metavar="N", help="stop beyond N (default: 1000000)")
     _add_backend(add)
     add_input_options(parser)
-    _add_results(parser)(
+    add_result = _add_results(parser)
+    add_result(
         "--labels",
         choices=("final", "arrival"),
         help="each row's cluster at the end, or as it arrived (default: final; arrival for a pipe)",
     )
+    add_result("--score", action="store_true", help="add how usual each row was as it arrived")
+    add_result(
+        "--events", metavar="FILE", help="the clusters' births, merges, splits and deaths, as JSONL"
+    )
+    add_result("--report", metavar="FILE", help=_REPORT)
     add = parser.add_argument_group("the model").add_argument
     add("--model", metavar="FILE", help="save the model and its checkpoints here")
     add("--resume", action="store_true", help="continue that model, if it exists")
+    add(
+        "--if-changed",
+        choices=("refuse", "skip", "learn"),
+        default="refuse",
+        help="for a file whose learned rows have changed: stop (the default), skip as many rows as "
+        "were learned, or learn all of it as new",
+    )
     add("--checkpoint-every", type=_count, metavar="N", help="save it every N samples")
 
 
@@ -85,11 +119,26 @@ def _predict(parser: argparse.ArgumentParser) -> None:
     add_input_options(parser)
     add = _add_results(parser)
     add("--score", action="store_true", help="add minus the distance to the nearest core, in radii")
+    add("--assign-all", action="store_true", help="give every row its nearest cluster, never -1")
+    parser.set_defaults(events=None, report=None)
+
+
+def _clusters(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL")
+    add("inputs", metavar="INPUT", nargs="*", help="files that it learned, to show their rows")
+    add("--text", metavar="COLUMN", help="the column to show (default: the one with most letters)")
+    add("-o", "--output", metavar="FILE", help=".csv, .tsv or .parquet (default: standard output)")
+    add("--report", metavar="FILE", help=_REPORT)
+    add_input_options(parser)
 
 
 def _recluster(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL")
-    _add_joining(parser.add_argument, " (default: the model's)")
+    _add_joining(parser.add_argument)
+    parser.add_argument(
+        "--freeze", action="store_true", help="end tuning, and drop the rows that are kept for it"
+    )
     parser.add_argument("-o", "--output", metavar="FILE", help="a new file (default: change MODEL)")
     _add_backend(parser.add_argument)
 
@@ -124,7 +173,7 @@ def _bench(parser: argparse.ArgumentParser) -> None:
     add("--features", type=_count, metavar="D", help="of the blobs (default: 128)")
     add("--micro-clusters", type=_count, metavar="K", help="the number of blobs (default: 1000)")
     add("--radius", type=float, metavar="R", help="of a micro-cluster")
-    _add_joining(add, "")
+    _add_joining(add)
     add("--backends", nargs="+", choices=("cpu", "cuda"), help="default: all that work")
     add("--repeats", type=_count, default=5, metavar="N", help="default: 5")
     add("--json", metavar="FILE", help="the results, as JSON")
@@ -137,14 +186,13 @@ def _add_inputs(parser: argparse.ArgumentParser) -> None:
         "inputs",
         metavar="INPUT",
         nargs="+",
-        help="CSV, TSV, JSON Lines, Parquet (or a folder of it), Feather, ORC, .npy, or - for a pipe",
+        help="CSV, TSV, JSON Lines, Parquet (or a folder), Feather, ORC, .npy, or - for a pipe",
     )
 
 
-def _add_joining(add: Callable[..., object], default: str) -> None:
-    core = "the count that makes a micro-cluster core" + default.format(5)
-    add("--min-samples", type=_count, metavar="M", help=core)
-    add("--link", type=float, metavar="L", help="cores join within L radii" + default.format(1.5))
+def _add_joining(add: Callable[..., object]) -> None:
+    add("--min-samples", type=_count, metavar="M", help="the count that makes a micro-cluster core")
+    add("--link", type=float, metavar="L", help="cores join within L radii")
 
 
 def _add_backend(add: Callable[..., object]) -> None:
@@ -161,9 +209,19 @@ def _add_results(parser: argparse.ArgumentParser) -> Callable[..., object]:
 
 
 def _count(text: str) -> int:
-    if not text.replace("_", "").isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)
+    """A whole number above 0, which may be written as 10_000 or 1e4."""
+    with suppress(ValueError):
+        value = int(text) if text.isdecimal() else float(text)
+        if value >= 1 and value % 1 == 0:
+            return int(value)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+
+
+def _count_or_duration(text: str) -> int | timedelta | None:
+    try:
+        return as_duration(text, "it") if text[-1:].isalpha() else _count(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _delimiter(text: str) -> str:

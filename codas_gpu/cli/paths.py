@@ -6,13 +6,18 @@ import stat
 import sys
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
+from importlib import import_module
 from typing import IO
 
 from codas_gpu.cli.tables import InputError
+from codas_gpu.model.model_file import is_model
 
 
 def check_outputs(inputs: Sequence[str], outputs: dict[str, str | None]) -> None:
-    """Each output, given under the name of its role, must be writable and a file of its own."""
+    """Each output, given under the name of its role, must be writable and a file of its own.
+
+    Only the one in the role `--model` may be a model already.
+    """
     taken = {_identity(path, sys.stdin): f"the input {path}" for path in inputs}
     for role, path in outputs.items():
         if path is None:
@@ -24,8 +29,22 @@ def check_outputs(inputs: Sequence[str], outputs: dict[str, str | None]) -> None
         taken[identity] = name
         if path != "-":
             _check_writable(path)
+            if role != "--model" and is_model(path):
+                raise InputError(f"{name} would overwrite a model. Choose another file.")
     if list(outputs.values()).count("-") > 1:
         raise InputError("only one result can go to standard output; give --output a file.")
+
+
+def check_report(path: str | None) -> None:
+    """A report needs its extra, whose absence must not come to light only after a long run."""
+    if path is None:
+        return
+    if not path.lower().endswith((".html", ".htm")):
+        raise InputError(f"{path}: a report's name ends in .html.")
+    try:
+        import_module("codas_gpu.plotting.page")
+    except ImportError as error:
+        raise InputError(str(error)) from None
 
 
 def _identity(path: str, standard: IO[str]) -> Hashable | None:

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
+from codas_gpu.runtime.signals import Uninterrupted
+
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
@@ -14,40 +16,33 @@ class Stopped(BaseException):
         self.number = number
 
 
-class _Request:
-    """Signal handlers are global, so this is too."""
-
-    number: int | None = None
-    held = False
-
-
-def _handle(number: int, frame: FrameType | None) -> None:
-    _Request.number = number
+def _stop(number: int, frame: FrameType | None) -> None:
     for each in _SIGNALS:  # a second signal ends the process at once
         signal.signal(each, signal.SIG_DFL)
-    if not _Request.held:
-        raise Stopped(number)
+    raise Stopped(number)
 
 
 @contextmanager
 def stop_on_signals() -> Iterator[None]:
     is_main = threading.current_thread() is threading.main_thread()
-    before = {number: signal.signal(number, _handle) for number in _SIGNALS if is_main}
+    before = {number: signal.signal(number, _stop) for number in _SIGNALS if is_main}
     try:
         yield
     finally:
-        _Request.number = None
         for number, handler in before.items():
             signal.signal(number, handler)
 
 
-@contextmanager
-def one_step() -> Iterator[None]:
-    """A signal that arrives within this block stops the run at its end."""
-    _Request.held = True
-    try:
-        yield
-    finally:
-        _Request.held = False
-    if _Request.number is not None:
-        raise Stopped(_Request.number)
+class OneStep(Uninterrupted):
+    """A signal within this block stops the run at its end. A second one ends the process at once.
+
+    A step may never end, as when it writes to a pipe that nobody reads.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(_SIGNALS)
+
+    def _hold(self, number: int, frame: FrameType | None) -> None:
+        super()._hold(number, frame)
+        for each in _SIGNALS:
+            signal.signal(each, signal.SIG_DFL)

@@ -18,6 +18,7 @@ from codas_gpu.core.scaling import Scaling
 from codas_gpu.core.state import State
 from codas_gpu.engine.choice import open_learner
 from codas_gpu.engine.learner import Learner
+from codas_gpu.errors import CapacityError
 from codas_gpu.model.beginning import for_stream, for_whole
 from codas_gpu.model.diagnosis import Diagnosis
 from codas_gpu.model.input import Batch, blank_rows, checked, refuse_overflow, scaled
@@ -168,7 +169,12 @@ class Model:
         ):
             raise ValueError(f"a stream's weights must add up to less than {LARGEST_COUNT:g}")
         labels = np.empty(batch.n_rows, np.int64)
-        stream.learn(batch, labels)
+        first_row = stream.clock.rows
+        try:
+            stream.learn(batch, labels)
+        except CapacityError as error:
+            error.arrivals = (labels[: stream.clock.rows - first_row],)
+            raise
         self._diagnosis.note(stream, batch)
         self._diagnosis.look(stream)
         return in_memory_of(batch.rows, labels)
@@ -187,6 +193,10 @@ class Model:
         stream.history.before_renewal = score_learned_rows
         try:
             labels = self.learn(batch)
+        except CapacityError as error:
+            score_learned_rows()
+            error.arrivals += (scores[:done],)
+            raise
         finally:
             stream.history.before_renewal = None
         score_learned_rows()

@@ -4,9 +4,9 @@ import csv
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
-import warnings
 from decimal import Decimal
 
 import numpy as np
@@ -20,12 +20,12 @@ from codas_gpu import CODAS, datasets
 from codas_gpu.backends import cuda
 from codas_gpu.cli import console, main
 from codas_gpu.cli.tables import feature_rows, lines, npy
-from codas_gpu.errors import BackendError, ParameterWarning
-from codas_gpu.model.model import Model
+from codas_gpu.errors import BackendError
+from codas_gpu.model.model_file.contents import differences
 from tests.shared_data import data_file
 
 X, Y = datasets.spiral(3000)
-GIVEN = "--radius 0.7 --min-samples 4"
+GIVEN = "--radius 0.7 --min-samples 4 --link 1.5"
 
 
 @pytest.fixture(autouse=True)
@@ -83,7 +83,7 @@ def test_a_file_gets_the_labels_and_the_model_of_fit(run, input, parameters):
 
 
 def test_every_output_has_a_row_for_each_row_in_order(run, folder):
-    expected, names = CODAS(0.7, 4).fit_predict(X).tolist(), [f"n{at}" for at in range(3000)]
+    expected, names = CODAS(0.7, 4, 1.5).fit_predict(X).tolist(), [f"n{at}" for at in range(3000)]
     for name in ("l.csv", "l.tsv", "l.parquet", "l.npy"):
         assert run(f"cluster x.csv {GIVEN} --output {name}").out == ""
     texts = {"name": names, "cluster": list(map(str, expected))}
@@ -101,7 +101,7 @@ def test_several_files_are_one_stream(run):
 
 @pytest.mark.parametrize("saving", ["", "--model m --checkpoint-every 450"])
 def test_arrival_labels_and_resolving_them(run, folder, saving):
-    model = CODAS(0.7, 4)
+    model = CODAS(0.7, 4, 1.5)
     arrival = model.partial_fit_predict(X)
     run(f"cluster x.csv {GIVEN} --labels arrival -o l.csv {saving}")
     assert np.array_equal(labels_in((folder / "l.csv").read_text()), arrival)
@@ -195,14 +195,14 @@ def test_a_terminal_sees_the_run_live(run, monkeypatch):
     screen = io.StringIO()
     monkeypatch.setattr(console, "_errors", Console(file=screen, force_terminal=True, width=120))
     run(f"cluster x.npy {GIVEN} -o l.npy")
-    model = CODAS(0.7, 4).fit(X)
+    model = CODAS(0.7, 4, 1.5).fit(X)
     sizes = f"{len(model.micro_counts_):,} micro-clusters, {model.n_clusters_} clusters"
     assert f" a second, {sizes}, {np.mean(model.labels_ < 0):.1%} noise" in screen.getvalue()
 
 
 def test_predict_matches_columns_by_name_and_changes_nothing(run, folder):
     run(f"cluster x.csv {GIVEN} --model m")
-    before, model = (folder / "m").read_bytes(), CODAS(0.7, 4).fit(X)
+    before, model = (folder / "m").read_bytes(), CODAS(0.7, 4, 1.5).fit(X)
     new = X[:200] + 0.1
     write_csv("new.csv", ["B", "weight", " a"], [[b, 1, a] for a, b in new.tolist()])
     table = read_csv(run("predict m new.csv --score").out)
@@ -211,12 +211,18 @@ def test_predict_matches_columns_by_name_and_changes_nothing(run, folder):
     assert np.array_equal(np.array(table["score"], float), model.score_samples(new))
     run("predict m x.npy --score -o p.npy")
     assert np.array_equal(np.load("p.npy")["score"], model.score_samples(X))
+    far = new * 3
+    np.save("far.npy", far)
+    for scored in "", "--score":
+        labels = labels_in(run(f"predict m far.npy --assign-all {scored}").out)
+        assert np.array_equal(labels, model.predict(far, assign_all=True))
+    assert labels.min() >= 0 > model.predict(far).min()
     assert (folder / "m").read_bytes() == before
 
 
 def test_recluster_and_info(run):
     run(f"cluster x.csv {GIVEN} --model m")
-    expected = CODAS(0.7, 4).fit(X).recluster(1.0, 6)
+    expected = CODAS(0.7, 4, 1.5).fit(X).recluster(1.0, 6)
     run("recluster m --link 1 --min-samples 6 -o other")
     assert CODAS.load("m").link_ == 1.5
     assert "in place of" in run("recluster m --link 1 --min-samples 6").err
@@ -224,6 +230,44 @@ def test_recluster_and_info(run):
         assert np.array_equal(CODAS.load(path).micro_labels_, expected.micro_labels_)
     out, _ = run("info m")
     assert "2: a, b" in out and "--min-samples 6 --link 1" in out and "x.csv (3,000 rows)" in out
+
+
+def test_the_summary_says_what_is_tuned_until_the_model_is_frozen(run, folder):
+    np.save("few.npy", X[:3])
+    err = run("cluster few.npy --model m --resume --json s.json").err
+    assert "will choose --radius, --min-samples, --link after 10 samples" in err
+    assert json.loads((folder / "s.json").read_text())["radius"] is None
+    np.save("more.npy", X[3:300])
+    err = run("cluster more.npy --model m --resume").err
+    assert "chose --radius, --min-samples, --link, and goes on" in err
+    assert "chose --radius, --min-samples, and goes on" in run("recluster m --link 2").err
+    run("cluster more.npy --model m --resume --link 2")
+    assert "has no --radius, not 2.0" in run("cluster x.npy --model m --resume --radius 2", 1).err
+    run("recluster m --freeze")
+    assert "has ended" in run("info m").out
+    expected = CODAS().partial_fit(X[:300]).recluster(2).freeze()
+    assert differences(CODAS.load("m").snapshot(), expected.snapshot()) == []
+
+
+def test_standardising_is_reported_and_can_be_prevented(run):
+    np.save("units.npy", X[:500] * [1, 1e5])
+    err = run("cluster units.npy").err
+    assert "--scale standard" in err and "--scale none prevents it" in err
+    assert "--scale" not in run("cluster units.npy --scale none").err
+
+
+@pytest.mark.parametrize(("text", "shown"), [("1e4", "10000"), ("1_000", "1000"), ("1w", "7d")])
+def test_a_half_life_is_a_count_or_a_duration(run, text, shown):
+    write_csv("t.csv", ["when", "a"], [["2024-01-01", 0.5], ["2024-01-02", 0.7]])
+    for _ in range(2):
+        err = run(f"cluster t.csv --time when --half-life {text} --model m --resume").err
+        assert f"--half-life {shown}" in err
+
+
+@pytest.mark.parametrize("text", ["1.5", "0", "nan", "inf", "7 months"])
+def test_a_half_life_that_is_neither_is_a_mistake_in_the_options(text):
+    with pytest.raises(SystemExit, match="2"):
+        main(["cluster", "x.npy", "--half-life", text])
 
 
 def test_info_says_why_a_backend_does_not_work(run, monkeypatch):
@@ -247,11 +291,12 @@ def test_the_demo_draws_a_picture(run, folder):
     assert (folder / "s.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_a_diagnosis_is_a_plain_message(run, monkeypatch):
-    warning = ParameterWarning("no cluster: try min_samples=2 or radius=3")
-    monkeypatch.setattr(Model, "finish", lambda _: warnings.warn(warning, stacklevel=1))
-    _, err = run("cluster x.npy --radius 1")
-    assert "codas-gpu: warning: no cluster: try --min-samples=2 or --radius=3\n" in err
+def test_a_diagnosis_is_a_plain_message_on_fresh_and_resumed_runs(run):
+    for rows in X[:200], X[200:400], X[200:400]:
+        np.save("day.npy", rows)
+        _, err = run("cluster day.npy --radius 5 --min-samples 9000 --link 1 --model m --resume")
+        assert err.count("codas-gpu: warning: ") == 1
+        assert "there is no cluster" in err and "--min-samples=9000" in err
 
 
 MISTAKES = {
@@ -278,6 +323,17 @@ MISTAKES = {
     "cluster x.csv --model x.npy --resume": "x.npy is not a codas-gpu model",
     "predict m x.npy --columns 1": "has 1 features (1), but the model m has 2",
     "predict m x.csv --json m": "would overwrite the input m",
+    "cluster x.csv --json m": "--json m would overwrite a model",
+    "cluster x.csv --events m": "--events m would overwrite a model",
+    "cluster x.csv -o model.csv": "--output model.csv would overwrite a model",
+    "dataset mixed model.csv": "would overwrite a model",
+    "resolve m x.csv -o model.csv": "would overwrite a model",
+    "clusters m -o model.csv": "would overwrite a model",
+    "clusters m -o c.npy": "the clusters are a table",
+    "clusters m x.csv --text a": "--text a is not a column beside the features",
+    "cluster x.csv --report r.pdf": "ends in .html",
+    "cluster x.csv --half-life 7d": "needs the rows' times",
+    "cluster x.csv --score --labels final": "predict --score",
     "predict x.csv m": "x.csv is not a codas-gpu model",
     "recluster m -o x.csv": "x.csv exists",
     "resolve m x.csv": "has no column 'cluster'",
@@ -289,6 +345,7 @@ MISTAKES = {
 @pytest.mark.parametrize("command", MISTAKES)
 def test_a_mistake_gets_one_message_and_touches_no_file(run, folder, command):
     CODAS(0.7).fit(X).save("m")
+    shutil.copy("m", "model.csv")
     os.symlink("x.csv", "link.csv")
     before = {path: path.read_bytes() for path in folder.iterdir()}
     _, err = run(command, 1)

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from codas_gpu.cli.checkpoints.progress import Progress
 from codas_gpu.cli.console import show
-from codas_gpu.cli.summary import Facts, model_facts, model_record
+from codas_gpu.cli.summary import Facts, model_facts, model_record, pipe_position
 from codas_gpu.cli.tables.columns import listed
 from codas_gpu.errors import BackendError
 from codas_gpu.model import model_file
@@ -34,17 +34,21 @@ def _backends() -> Facts:
 
 def _model(path: str) -> Facts:
     snapshot = model_file.load(path)
-    record = snapshot.progress
-    model, progress = Model(snapshot, "cpu"), Progress.read(record, path)
+    model, progress = Model(snapshot, "cpu"), Progress.of(snapshot, path)
     names = f": {listed(snapshot.feature_names)}" if snapshot.feature_names else ""
     files = [
         f"{file.name} ({'' if file.finished else 'the first '}{file.rows:,} rows)"
         for file in progress.files
-        if file.rows
     ]
-    facts = [("Features", f"{model.n_features:,}{names}"), *model_facts(model_record(model))]
-    if files:
-        facts.append(("Learned", listed(files)))
-    if progress.stage != "done":
-        facts.append(("Checkpoint", f"taken while {progress.stage}; --resume goes on from it"))
-    return facts
+    stopped = "taken while learning; --resume goes on from it"
+    if not progress.interrupted:
+        unwritten = any(file.unwritten for file in progress.files)
+        stopped = "taken before the labels were written; --resume writes them" * unwritten
+    facts = [
+        ("Features", f"{model.n_features:,}{names}"),
+        *model_facts(model_record(model)),
+        ("Learned", files and listed(files)),
+        ("Learned", progress.piped and pipe_position(progress.piped)),
+        ("Checkpoint", stopped),
+    ]
+    return [(name, str(value)) for name, value in facts if value]

@@ -12,7 +12,7 @@ from codas_gpu.cli.tables.cells import as_text
 MOST_CLASSES = 100_000
 
 
-class Tally:
+class LabelCounts:
     def __init__(self) -> None:
         self.skipped = 0
         self.sizes: Counter[int] = Counter()  # of the valid rows, by label
