@@ -17,7 +17,7 @@ from codas_gpu.model.clock import Clock
 from codas_gpu.model.history.arrivals import enter
 from codas_gpu.model.history.landmarks import Landmarks, Scorer
 from codas_gpu.model.history.ledger import CLUSTER, EVENT, FRAME, MICRO, NONE, TOTALS, Ledger
-from codas_gpu.model.history.news import Log
+from codas_gpu.model.history.news import BOTH, NEITHER, THE_FRESH, Log
 from codas_gpu.model.history.records import Records, is_valid, landmarks_of, ledger_of, packed
 from codas_gpu.model.history.revisions import Revision, inherit, recombined, revised
 
@@ -64,7 +64,7 @@ class History:
         ledger, heirs = revised(empty, micro, state.counts, state.membership, halved=False)
         if len(micro):
             untold = np.empty(len(micro), EVENT)
-            inherit(empty, ledger, heirs, False, True, clock.rows - 1, clock.latest, untold)
+            inherit(empty, ledger, heirs, False, BOTH, clock.rows - 1, clock.latest, untold)
             ledger.totals["n_events"] = 0
         landmarks = Landmarks.chosen(state, rules.radius)
         return packed(ledger, len(micro), np.empty(0, EVENT), landmarks)
@@ -115,8 +115,8 @@ class History:
             self.renew(learner, scaling)
         new, heirs = revised(old, micro, counts, learner.membership(), halved)
         events = self.log.room(len(heirs) + len(micro))
-        are_first = not len(heirs)
-        count = inherit(old, new, heirs, halved, are_first, clock.rows - 1, clock.latest, events)
+        at_once = NEITHER if halved else THE_FRESH if len(heirs) else BOTH
+        count = inherit(old, new, heirs, halved, at_once, clock.rows - 1, clock.latest, events)
         self.log.extend(count)
         self.ledger = new
 
@@ -137,5 +137,5 @@ class History:
         new = ledger_of({"micro": micro, "clusters": clusters, "totals": totals, "frames": frames})
         log = Log(events)
         room = log.room(len(clusters))
-        log.extend(inherit(new, new, _NOT_GIVEN, False, True, clock.rows - 1, clock.latest, room))
+        log.extend(inherit(new, new, _NOT_GIVEN, False, BOTH, clock.rows - 1, clock.latest, room))
         self.ledger, self.log = new, log

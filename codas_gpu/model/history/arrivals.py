@@ -66,8 +66,7 @@ def enter(
             totals.largest = max(totals.largest, cluster.size)
             if not cluster.announced:
                 cluster.earned += weight if was_core else 0
-                if news.has_lasted(cluster):
-                    n_events = news.consider(ledger, micro.slot, row, time, events, n_events)
+                n_events = news.consider(ledger, micro.slot, news.NEITHER, row, time, events, n_events)
         _add(micro, weight, row)
         if row >= totals.frame_due:
             add_frame(ledger, row, time)

@@ -15,25 +15,28 @@ MOST_EVENTS = 10_000  # that a model remembers
 _FEWEST_FRESH, _FEWEST_LARGE = 8, 20  # samples
 _LARGEST_TO_LARGE = 8  # a cluster is large if the largest is at most this many times its size,
 _TOTAL_TO_LARGE = 100  # or if the total count is at most this many times its size
-_AMPLE_EARNINGS = 256  # samples
-_FRESH_DEVIATIONS = 2.0
+_AMPLE, _AMPLE_FOR_FIRST = 256, 16  # earned samples
+_FRESH_AGE, _FRESH_DEVIATIONS = 0.65, 2.0
+
+# Which clusters `consider` announces without waiting for them to last.
+NEITHER, THE_FRESH, BOTH = range(3)
 
 
 @inline
-def has_lasted(cluster: Any) -> bool:
+def _has_lasted(cluster: Any, ample: int) -> bool:
     """Whether it is past the stage of a fragment, which consists of barely core micro-clusters."""
     earned, size = cluster.earned, cluster.size
-    return earned >= size - earned or (earned >= _AMPLE_EARNINGS and earned >= size // 4)
+    return earned >= size - earned or earned >= max(ample, size // 4)
 
 
 @inline
-def is_large(cluster: Any, totals: Any) -> bool:
+def _is_large(cluster: Any, totals: Any) -> bool:
     least = min(totals.largest // _LARGEST_TO_LARGE, totals.size // _TOTAL_TO_LARGE)
     return cluster.size >= max(least, _FEWEST_LARGE)
 
 
 @inline
-def is_fresh(cluster: Any, totals: Any, row: int) -> bool:
+def _is_fresh(cluster: Any, totals: Any, row: int) -> bool:
     """Whether its samples are younger than the stream's, by far and beyond chance.
 
     Noise, and a rare kind of row that was always there, gather samples of all ages. The mean age
@@ -42,23 +45,42 @@ def is_fresh(cluster: Any, totals: Any, row: int) -> bool:
     if cluster.size < _FEWEST_FRESH:
         return False
     age, usual_age = row - cluster.row_sum / cluster.size, row - totals.row_sum / totals.size
-    return age < usual_age * min(0.5, 1 - _FRESH_DEVIATIONS / np.sqrt(cluster.size))
+    return age < usual_age * min(_FRESH_AGE, 1 - _FRESH_DEVIATIONS / np.sqrt(cluster.size))
 
 
 @inline
-def consider(ledger: Ledger, slot: int, row: int, time: int, events: np.ndarray, at: int) -> int:
-    """Announce a cluster if it is fresh or large. Returns the new number of `events`."""
+def is_split(piece: Any, whole: Any, totals: Any) -> bool:
+    """Whether a cluster that has just left another counts as having split from it.
+
+    A young stream may well be a single cluster until its real ones have a few samples each.
+    """
+    return piece.size >= _FEWEST_LARGE or whole.size < totals.size // 4
+
+
+@inline
+def consider(
+    ledger: Ledger, slot: int, at_once: int, row: int, time: int, events: np.ndarray, at: int
+) -> int:
+    """Announce a cluster if it is fresh or large, and has lasted. Returns the number of `events`."""
     cluster, totals = ledger.clusters[slot], ledger.totals[0]
-    fresh = is_fresh(cluster, totals, row)
-    if not (fresh or is_large(cluster, totals)):
+    if cluster.announced:
         return at
-    kind, other = BORN, NONE
-    if cluster.origin != NONE and not fresh:
+    # Of the fragments of one newcomer, only the first is announced early.
+    is_fresh = _is_fresh(cluster, totals, row)
+    is_first = is_fresh and cluster.first_row > totals.last_birth
+    is_waived = at_once == BOTH or (at_once == THE_FRESH and is_fresh)
+    if not (
+        (is_waived and cluster.size >= _FEWEST_LARGE)
+        or _has_lasted(cluster, _AMPLE_FOR_FIRST if is_first else _AMPLE)
+    ) or not (is_fresh or _is_large(cluster, totals)):
+        return at
+    cluster.announced = 1
+    if cluster.origin != NONE and not is_fresh:
         origin = ledger.clusters[root(ledger.parents, cluster.origin)]
-        if origin.announced:
-            kind, other = SPLIT, origin.id
-    cluster.announced, cluster.origin = 1, NONE
-    return write(events, at, row, time, kind, cluster.id, other)
+        if origin.announced and origin.id != cluster.id:
+            return write(events, at, row, time, SPLIT, cluster.id, origin.id)
+    totals.last_birth = row
+    return write(events, at, row, time, BORN, cluster.id, NONE)
 
 
 @inline

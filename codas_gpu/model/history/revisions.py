@@ -152,23 +152,22 @@ def inherit(
     new: Ledger,
     heirs: np.ndarray,
     halved: bool,
-    at_once: bool,
+    at_once: int,
     row: int,
     time: int,
     events: np.ndarray,
 ) -> int:
-    """Hand on what is known of each old cluster. Returns the number of `events` written.
-
-    With `at_once`, new clusters are announced without waiting for them to last.
-    """
+    """Hand on what is known of each old cluster. Returns the number of `events` written."""
     totals, n_events = new.totals[0], 0
     for slot in range(totals.n_slots):
         cluster = new.clusters[slot]
         if cluster.origin != NONE:
-            former = root(old.parents, cluster.origin)
-            if not old.clusters[former].announced and old.clusters[former].origin != NONE:
-                former = old.clusters[former].origin
-            cluster.origin = NONE if heirs[former] == slot else heirs[former]
+            source = root(old.parents, cluster.origin)
+            if not old.clusters[source].announced:
+                source = old.clusters[source].origin
+            elif not news.is_split(cluster, old.clusters[source], old.totals[0]):
+                source = NONE
+            cluster.origin = NONE if source == NONE or heirs[source] == slot else heirs[source]
 
     for slot in range(len(heirs)):
         former = old.clusters[slot]
@@ -184,8 +183,7 @@ def inherit(
         elif former.announced:
             n_events = news.write(events, n_events, row, time, news.DIED, former.id, NONE)
 
-    for slot in range(totals.n_slots if at_once else 0):
-        if not new.clusters[slot].announced:
-            n_events = news.consider(new, slot, row, time, events, n_events)
+    for slot in range(0 if at_once == news.NEITHER else totals.n_slots):
+        n_events = news.consider(new, slot, at_once, row, time, events, n_events)
     totals.n_events += n_events
     return n_events
