@@ -13,6 +13,8 @@ from dask.base import compute
 from dask.delayed import Delayed, delayed
 
 from codas_gpu.core.parameters import Parameters
+from codas_gpu.model.columns import JUDGED_ROWS
+from codas_gpu.model.frames import column_names, features_of, is_frame, refuse_ids_and_times
 from codas_gpu.model.input import BadValueError, checked
 from codas_gpu.model.merging import keeping, merged
 from codas_gpu.model.model import Model
@@ -67,8 +69,8 @@ def predict(estimator: "CODAS", X: Any) -> Any:
     """Lazy labels, by the model as it is now: a Dask array, or a series for a data frame."""
     model = _constant(estimator.snapshot()), estimator.backend
     if _is_frame(X):
-        estimator.predict(_numeric(X)._meta)  # checks the columns
-        return _numeric(X).map_partitions(_predict_frame, *model, meta=("cluster", np.int64))
+        estimator.predict(X._meta)  # checks the columns
+        return X.map_partitions(_predict_frame, *model, meta=("cluster", np.int64))
     rows = _as_array(X)
     estimator.predict(np.empty((0, rows.shape[1])))  # checks the columns
     meta = np.empty_like(rows._meta, np.int64, shape=0)  # device blocks get device labels
@@ -77,14 +79,12 @@ def predict(estimator: "CODAS", X: Any) -> Any:
 
 def _start(estimator: "CODAS", X: Any, sampled: bool) -> tuple[da.Array, Snapshot, Sample]:
     """The rows, the empty model that a local fit of them starts from, and their sample if asked."""
-    rows = _as_array(X)
+    rows, names = _frame_as_array(X) if _is_frame(X) else (_as_array(X), None)
     if sampled and np.isnan(rows.shape[0]):
         rows = rows.copy().compute_chunk_sizes()
     sample = _sample(rows) if sampled else Sample.none(rows.shape[1])
     snapshot = Model.for_whole(Parameters.of(estimator), sample, "cpu").snapshot()
-    if _is_frame(X) and all(isinstance(name, str) for name in X.columns):
-        snapshot = snapshot._replace(feature_names=tuple(X.columns))
-    return rows, snapshot, sample
+    return rows, snapshot._replace(feature_names=names), sample
 
 
 def _sample(rows: da.Array) -> Sample:
@@ -115,19 +115,30 @@ def _is_frame(X: Any) -> bool:
     return hasattr(X, "to_dask_array") and X.ndim == 2
 
 
-def _numeric(frame: Any) -> Any:
-    """The frame in floats, in which a missing one is NaN."""
-    for name, dtype in frame.dtypes.items():
-        if dtype.kind not in "biuf":
-            raise ValueError(f"column {name!r} holds {dtype}, not numbers")
-    plain = all(dtype in (np.float32, np.float64) for dtype in frame.dtypes)
-    return frame if plain else frame.astype(np.float64)
+def _frame_as_array(frame: Any) -> tuple[da.Array, tuple[str, ...] | None]:
+    """The features and their names, which the first rows decide as they do for a local frame."""
+    heads = (part.head(JUDGED_ROWS).compute() for part in frame.to_delayed())
+    head = next((head for head in heads if len(head)), frame._meta)
+    _refuse_none(len(head))
+    head = features_of(head)
+    refuse_ids_and_times(head, _features(head, head.shape[1]))
+    shape = (np.nan, head.shape[1])
+    parts = [delayed(_features)(part, shape[1]) for part in frame.to_delayed()]
+    blocks = [da.from_delayed(part, shape, np.float64) for part in parts]
+    return da.concatenate(blocks, allow_unknown_chunksizes=True), column_names(head)
+
+
+def _features(part: Any, n_features: int) -> Any:
+    """A partition's features as an array, in which a missing value is NaN."""
+    part = features_of(part, n_features)
+    if not is_frame(part):
+        return part
+    is_plain = all(dtype in (np.float32, np.float64) for dtype in part.dtypes)
+    return (part if is_plain else part.astype(np.float64)).values
 
 
 def _as_array(X: Any) -> da.Array:
     """`X` as a Dask array in blocks of whole rows, one for each partition."""
-    if _is_frame(X):
-        X = _numeric(X).to_dask_array()
     if not isinstance(X, da.Array):
         raise TypeError(f"X must be a Dask array or data frame, not {type(X).__name__}")
     if X.ndim != 2:
@@ -170,5 +181,6 @@ def _predict(part: Any, snapshot: Snapshot, backend: str, block_id: Any = None) 
 
 
 def _predict_frame(part: Any, snapshot: Snapshot, backend: str, partition_info: Any = None) -> Any:
-    labels = _predict(part.values, snapshot, backend, [partition_info["number"]])
+    rows = _features(part, snapshot.state.centres.shape[1])
+    labels = _predict(rows, snapshot, backend, [partition_info["number"]])
     return part[[]].assign(cluster=labels)["cluster"]

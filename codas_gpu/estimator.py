@@ -15,6 +15,13 @@ from codas_gpu.backends.memory import device_arrays, in_memory_of, on_device, to
 from codas_gpu.core.parameters import Parameters, values_held
 from codas_gpu.errors import CapacityError
 from codas_gpu.model import model_file
+from codas_gpu.model.frames import (
+    column_names,
+    features_of,
+    has_same_names,
+    is_frame,
+    refuse_ids_and_times,
+)
 from codas_gpu.model.input import Batch, checked
 from codas_gpu.model.model import Model
 from codas_gpu.model.snapshot import Snapshot
@@ -312,11 +319,13 @@ class CODAS(ClusterMixin, BaseEstimator):
     ) -> tuple[Batch, Any]:
         """Learn a first call with a new model, which replaces the old once it has learned a row."""
         parameters = Parameters.of(self)
+        X = features_of(X)
         batch = checked(X if on_device(X) else _as_array(X, self, fewest=1), weights, timestamps)
+        refuse_ids_and_times(X, batch.rows)
         if whole and batch.weights is not None and not batch.weights.any():
             raise ValueError("every sample_weight is zero, so there is nothing to fit")
         model = Model.start(parameters, batch, self.backend, whole=whole)
-        model.feature_names = _column_names(X)
+        model.feature_names = column_names(X)
         try:
             return batch, learn(model, batch)
         except CapacityError:
@@ -338,10 +347,10 @@ class CODAS(ClusterMixin, BaseEstimator):
         is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "biuf"
         if is_plain and self._model.feature_names is None and X.shape[1] == self.n_features_in_:
             return X  # scikit-learn's checks take longer than a small batch does
+        X = features_of(X, self.n_features_in_)
         rows = _as_array(X, self, fewest=0)  # a poll of a quiet stream brings no rows
-        validate_data(
-            self, X if hasattr(X, "columns") else rows, reset=False, skip_check_array=True
-        )
+        if not has_same_names(X, self._model.feature_names):
+            validate_data(self, X if is_frame(X) else rows, reset=False, skip_check_array=True)
         return rows
 
     @property
@@ -397,12 +406,3 @@ def _as_array(X: Any, estimator: CODAS, fewest: int) -> Any:
         X, "csr", ensure_all_finite=False, ensure_min_samples=fewest, estimator=estimator
     )
     return rows.astype(np.float64) if rows.dtype == object else rows
-
-
-def _column_names(X: Any) -> tuple[str, ...] | None:
-    """The names of a frame's columns, if scikit-learn would record them."""
-    if not hasattr(X, "columns"):
-        return None
-    validate_data(recorder := BaseEstimator(), X, skip_check_array=True)
-    names = getattr(recorder, "feature_names_in_", None)
-    return None if names is None else tuple(names)

@@ -4,6 +4,7 @@ from datetime import timedelta
 from typing import Any
 
 from codas_gpu.core.parameters import Parameters, Rules
+from codas_gpu.model.frames import features_of, refuse_ids_and_times
 from codas_gpu.model.input import checked
 from codas_gpu.model.model import Model
 
@@ -45,7 +46,8 @@ def calibrate(
     parameters = Parameters(radius, min_samples, link, alpha, half_life, scale or "none")
     if isinstance(parameters.half_life, timedelta):
         raise ValueError("half_life must be a number of samples here, as there are no timestamps")
-    batch = checked(X)
+    batch = checked(X := features_of(X))
+    refuse_ids_and_times(X, batch.rows)
     model = Model.start(parameters, batch, "cpu", whole=True)
     model.learn(batch)
     model.finish(diagnose=False)

@@ -9,8 +9,8 @@ import numpy as np
 
 # Columns are judged by this many first rows, at most.
 JUDGED_ROWS = 1000
-# Fewer rows than this may rise, or count up, by chance.
-_FEWEST_RISING_ROWS = 20
+# Fewer rows than this may show a pattern, such as rising, by chance.
+_FEWEST_ROWS = 20
 # Times from 2000 to 2039: as seconds, ms, µs or ns since 1970, and as dates such as 20240131.
 _TIME_SPANS = [*((9.46e8 * 1000**power, 2.2e9 * 1000**power) for power in range(4)), (2e7, 2.04e7)]
 # Random ids have many different values, and each is about as far up their range as its rank says.
@@ -19,7 +19,10 @@ _FEWEST_RANDOM_IDS, _UNEVENNESS = 100, 0.08
 _DOMINANCE = 5
 
 # The patterns apply to folded names. The empty name is what pandas and R give to row numbers.
-_ID_NAME = re.compile(r".*id|index|#|unnamed: [\d.]+|__index_level_\d+__|(input_)*cluster|")
+_ID_NAME = re.compile(
+    r"(.*[ _.-])?id|index|#|unnamed: [\d.]+|__index_level_\d+__|(input_)*cluster|"
+)
+# Any other name that ends in id, such as userid, is an id's too, unless it is an ordinary word.
 _WORD_ENDING_IN_ID = re.compile(
     r".*(acid|lipid|humid|valid|grid|paid|solid|liquid|fluid|rapid|hybrid)|(.*[ _.-])?[abm]id"
 )
@@ -85,9 +88,11 @@ def _by_name(name: str, values: np.ndarray) -> Kind | None:
     if _DATE_NAME.fullmatch(name):
         return Kind.TIMES
     if _TIME_NAME.fullmatch(name) and len(values):
-        is_sorted = len(values) >= _FEWEST_RISING_ROWS and (np.diff(values) >= 0).all()
-        return Kind.TIMES if is_sorted or _are_times(values) else None
-    named_id = _ID_NAME.fullmatch(name) and not _WORD_ENDING_IN_ID.fullmatch(name)
+        is_sorted = len(values) >= _FEWEST_ROWS and (np.diff(values) >= 0).all()
+        return Kind.TIMES if (is_sorted and values[0] < values[-1]) or _are_times(values) else None
+    named_id = bool(_ID_NAME.fullmatch(name))
+    if name.endswith("id") and not (named_id or _WORD_ENDING_IN_ID.fullmatch(name)):
+        named_id = not _are_flags_or_counts(values)  # as under "android" or "covid"
     named_key = _KEY_NAME.fullmatch(name) and len(np.unique(values)) == len(values)
     return Kind.IDS if (named_id or named_key) and _are_whole(values) else None
 
@@ -95,7 +100,7 @@ def _by_name(name: str, values: np.ndarray) -> Kind | None:
 def _by_values(values: np.ndarray) -> Kind:
     if len(values) and _are_times(values):
         return Kind.TIMES
-    if len(values) < _FEWEST_RISING_ROWS or not _are_whole(values):
+    if len(values) < _FEWEST_ROWS or not _are_whole(values):
         return Kind.NUMBERS
     ordered, steps = np.sort(values), np.diff(values)
     if (np.diff(ordered) == 1).all():  # row numbers, in any order
@@ -111,6 +116,13 @@ def _by_values(values: np.ndarray) -> Kind:
 
 def _are_whole(values: np.ndarray) -> bool:
     return bool((values == np.floor(values)).all())
+
+
+def _are_flags_or_counts(values: np.ndarray) -> bool:
+    """Whether the values are 0 and 1, or are mostly 0."""
+    zeros = np.count_nonzero(values == 0)
+    is_enough = len(values) >= _FEWEST_ROWS and zeros > 0
+    return bool(is_enough and (values.max() == 1 or 2 * zeros > len(values)))
 
 
 def _are_times(values: np.ndarray) -> bool:

@@ -12,6 +12,7 @@ from codas_gpu.core.ranges import all_within
 from codas_gpu.core.scaling import Scaling
 from codas_gpu.model.clock import as_times
 from codas_gpu.model.conversion import contiguous
+from codas_gpu.model.frames import features_of
 from codas_gpu.runtime.jit import frozen
 from codas_gpu.runtime.threads import over_rows
 
@@ -90,7 +91,7 @@ def as_rows(X: Any) -> Any:
     elif _is_sparse(X):
         X = X.tocsr()
     else:
-        X = np.asarray(X)
+        X = np.asarray(features_of(X))
     if X.dtype.kind not in "biuf":
         raise ValueError(f"samples must be real numbers, not {X.dtype}")
     if X.ndim != 2:

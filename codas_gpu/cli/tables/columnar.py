@@ -36,7 +36,9 @@ class Columnar(Source):
         tables, count = [self.schema.empty_table()], 0
         for table, _ in self._tables(self._names, JUDGED_ROWS):
             tables.append(table)
-            if (count := count + len(table)) >= JUDGED_ROWS or table.nbytes > _BLOCK_BYTES:
+            if (
+                count := count + len(table)
+            ) >= JUDGED_ROWS or table.get_total_buffer_size() > _BLOCK_BYTES:
                 break
         return pa.concat_tables(tables, promote_options="default").slice(0, JUDGED_ROWS)
 

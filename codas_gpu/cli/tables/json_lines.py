@@ -108,7 +108,8 @@ def _bisected(lines: list[bytes], start: int, faults: dict[int, str]) -> list[pa
 def _read(lines: list[bytes]) -> pa.Table:
     """A row for each line, with numbers and lists of them as they are, and the rest as text."""
     data = pa.py_buffer(b"\n".join(lines))
-    size = max(2**20, 2 * max(map(len, lines)))  # a line must fit into one of Arrow's blocks
+    # A line must fit into one of Arrow's blocks, and each block has a fixed cost for every key.
+    size = min(data.size + 1, max(2**20, 2 * max(map(len, lines)), 2**14 * lines[0].count(b'":')))
     options = json.ReadOptions(use_threads=data.size > size, block_size=size)
     table = json.read_json(pa.BufferReader(data), options)
     if (types := _without_times(found := pa.struct(table.schema))) != found:
@@ -121,8 +122,8 @@ def _read(lines: list[bytes]) -> pa.Table:
     for at, cells in enumerate(columns):
         if not _NUMERIC_TYPE.fullmatch(str(cells.type)):
             columns[at] = pc.replace_substring_regex(as_text(cells), _MARKED, r"\1")
-        elif cells.type == pa.float64() and np.nanmax(np.abs(cells.to_numpy())) >= 2**53:
-            raise ValueError("a whole number may have been rounded")
+        elif cells.type == pa.float64() and not abs(cells.drop_null().to_numpy()).max() < 2**53:
+            raise ValueError("a number may have changed its spelling")
     return pa.table(columns, table.column_names) if columns else table
 
 

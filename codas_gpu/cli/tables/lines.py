@@ -17,6 +17,7 @@ LONGEST_LINE = 2**24  # bytes; 65,536 features of 25 characters take a tenth of 
 HEAD_BYTES = 2**20  # a file's first piece is small, because it is read more than once
 BLOCK_BYTES = 2**23
 _PIPE_BYTES = 2**16
+_WIDE_LINE = re.compile(rb"[^\r\n]*+\s*+[^\r\n]{65536}")  # the second line has 64 KiB or more
 _CODECS = {
     "gzip": rb"\x1f\x8b",
     "zstd": rb"\x28\xb5\x2f\xfd",
@@ -117,7 +118,10 @@ class Lines:
             try:
                 while data := read(size):
                     if not self.is_pipe:
-                        size, self._share = BLOCK_BYTES, file.tell() / os.path.getsize(self._path)
+                        # A piece has a fixed cost for every column, so long lines get larger ones.
+                        is_wide = _WIDE_LINE.match(data)
+                        size = 8 * BLOCK_BYTES if is_wide else BLOCK_BYTES
+                        self._share = file.tell() / os.path.getsize(self._path)
                     yield data
             except OSError as error:
                 if error.errno:  # a fault of the system, and not of the content
