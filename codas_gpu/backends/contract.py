@@ -91,6 +91,9 @@ class Backend(Protocol):
     def centres(self) -> np.ndarray:
         """A NumPy copy of the centres."""
 
+    def chosen_centres(self, chosen: np.ndarray) -> Samples:
+        """A copy of some centres in the backend's own memory, so that none crosses a GPU's bus."""
+
     def counts(self) -> np.ndarray:
         """A NumPy copy of the counts."""
 

@@ -82,6 +82,9 @@ class AutoLearner:
     def state(self) -> State:
         return self._learner.state()
 
+    def chosen_centres(self, chosen: np.ndarray) -> Samples:
+        return self._alone(lambda learner: learner.chosen_centres(chosen))[0]
+
     def counts(self) -> np.ndarray:
         return self._learner.counts()
 

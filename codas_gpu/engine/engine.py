@@ -42,6 +42,9 @@ class Engine:
         arrays = self._backend.centres(), self.counts(), self.spreads()
         return State(*arrays, self.membership(), self.seen, self.halvings)
 
+    def chosen_centres(self, chosen: np.ndarray) -> Samples:
+        return self._backend.chosen_centres(chosen)
+
     def counts(self) -> np.ndarray:
         return self._backend.counts()
 

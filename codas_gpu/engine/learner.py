@@ -46,6 +46,9 @@ class Learner(Protocol):
     def state(self) -> State:
         """A copy of all that has been learned."""
 
+    def chosen_centres(self, chosen: np.ndarray) -> Samples:
+        """A copy of some centres, which is in device memory if they are."""
+
     def counts(self) -> np.ndarray: ...
 
     def spreads(self) -> np.ndarray: ...

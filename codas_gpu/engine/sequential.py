@@ -40,6 +40,9 @@ class ReferenceLearner:
         arrays = self._reference.centres.copy(), self.counts(), self.spreads()
         return State(*arrays, self.membership(), self.seen, self.halvings)
 
+    def chosen_centres(self, chosen: np.ndarray) -> np.ndarray:
+        return self._reference.centres[chosen]
+
     def counts(self) -> np.ndarray:
         return self._reference.counts.copy()
 

@@ -84,6 +84,9 @@ class CpuBackend:
     def centres(self) -> np.ndarray:
         return self._micro.present().copy()
 
+    def chosen_centres(self, chosen: np.ndarray) -> np.ndarray:
+        return self._micro.present()[chosen]
+
     def counts(self) -> np.ndarray:
         return self._micro.counts[: len(self)].copy()
 

@@ -34,7 +34,7 @@ def contiguous(rows: Array, dtype: type) -> Array:
 def taken(rows: Array, chosen: np.ndarray) -> Array:
     device = _device(rows)
     with device.selected():
-        return cupy.take(rows, device.upload(chosen), axis=0)
+        return device.take(rows, chosen)
 
 
 def to_host(rows: Array) -> np.ndarray:

@@ -44,6 +44,9 @@ class CudaBackend:
         features = self._model.features
         return self._read("centres", len(self) * features).reshape(-1, features)
 
+    def chosen_centres(self, chosen: np.ndarray) -> Samples:
+        return self._workspace.run(lambda: self._model.chosen_centres(chosen))
+
     def counts(self) -> np.ndarray:
         return self._read("counts", len(self))
 

@@ -122,6 +122,9 @@ class Device:
             array.set(values)
         return array
 
+    def take(self, rows: Array, chosen: np.ndarray) -> Array:
+        return cupy.take(rows, self.upload(chosen), axis=0)
+
     def copy(self, target: Array, values: Array) -> None:
         cupy.copyto(target, values)
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from codas_gpu.backends.contract import Samples
 from codas_gpu.backends.cuda.device import LANES, Device
 from codas_gpu.backends.cuda.structs import Struct, with_slack
 from codas_gpu.core.parameters import Rules
@@ -43,6 +44,15 @@ class MicroClusters(Struct):
             chosen = device.upload(kept.astype(np.int32))
             device.launch("gather_kept", len(kept) * LANES, self, model, chosen)
         return model
+
+    def chosen_centres(self, chosen: np.ndarray) -> Samples:
+        """A copy on the device, which is complete, so any stream may read it."""
+        if not len(chosen):
+            return np.empty((0, self.features))
+        centres = self["centres"][: self.size * self.features].reshape((-1, self.features))
+        copy = self._device.take(centres, chosen)
+        self._device.stream.synchronize()
+        return copy
 
     def _fill(self, counts: np.ndarray, membership: Membership) -> None:
         """Make room for the micro-clusters, and write all but their centres and spreads."""

@@ -66,7 +66,9 @@ class History:
             untold = np.empty(len(micro), EVENT)
             inherit(empty, ledger, heirs, False, BOTH, clock.rows - 1, clock.latest, untold)
             ledger.totals["n_events"] = 0
-        landmarks = Landmarks.chosen(state, rules.radius)
+        landmarks = Landmarks.chosen(
+            state.counts, state.centres.__getitem__, state.seen, rules.radius
+        )
         return packed(ledger, len(micro), np.empty(0, EVENT), landmarks)
 
     def records(self, learner: Learner) -> Records:
@@ -90,7 +92,9 @@ class History:
 
     def renew(self, learner: Learner, scaling: Scaling) -> None:
         """Choose the landmarks for the scores of the rows to come."""
-        scorer = Scorer(Landmarks.chosen(learner.state(), learner.rules.radius), scaling)
+        counts, radius = learner.counts(), learner.rules.radius
+        landmarks = Landmarks.chosen(counts, learner.chosen_centres, learner.seen, radius)
+        scorer = Scorer(landmarks, scaling)
         if self.before_renewal:
             self.before_renewal()
         self.scorer = scorer

@@ -4,10 +4,13 @@ The copy is renewed at moments that depend on the samples alone, so a row's scor
 on where the calls begin and end, and learning pays only for the copying until a score is wanted.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from codas_gpu.backends.contract import Samples
+from codas_gpu.backends.memory import to_host
 from codas_gpu.core.parameters import LARGEST_COUNT, Rules
 from codas_gpu.core.scaling import Scaling
 from codas_gpu.core.state import State
@@ -19,16 +22,19 @@ _COVERED = 0.9
 
 
 class Landmarks(NamedTuple):
-    centres: np.ndarray
+    centres: Samples  # they stay on a GPU until they are scored against or saved
     radius: float  # the unit of the scores
     due: int  # they are renewed once this many samples have been learned
 
     @classmethod
-    def chosen(cls, state: State, radius: float) -> "Landmarks":
-        order = np.argsort(-state.counts, kind="stable")[:_MOST_LANDMARKS]
-        total = int(state.counts.sum())
-        count = np.searchsorted(np.cumsum(state.counts[order]), _COVERED * total) + 1
-        return cls(state.centres[np.sort(order[:count])], radius, state.seen + max(total // 2, 1))
+    def chosen(
+        cls, counts: np.ndarray, copy: Callable[[np.ndarray], Samples], seen: int, radius: float
+    ) -> "Landmarks":
+        """`copy` gives the centres of the micro-clusters that it is passed."""
+        order = np.argsort(-counts, kind="stable")[:_MOST_LANDMARKS]
+        total = int(counts.sum())
+        count = np.searchsorted(np.cumsum(counts[order]), _COVERED * total) + 1
+        return cls(copy(np.sort(order[:count])), radius, seen + max(total // 2, 1))
 
 
 class Scorer:
@@ -56,5 +62,5 @@ class Scorer:
         one_cluster = empty.membership._replace(ids=np.zeros(n, np.int64), next_id=1)
         spreads = np.full(n, rules.squared_radius)
         return learner.restarted(
-            State(centres, np.ones(n, np.int64), spreads, one_cluster, n), rules
+            State(to_host(centres), np.ones(n, np.int64), spreads, one_cluster, n), rules
         )

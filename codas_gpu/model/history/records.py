@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from codas_gpu.backends.memory import to_host
 from codas_gpu.core.parameters import LARGEST_COUNT, LARGEST_VALUE, SMALLEST_RADIUS
 from codas_gpu.core.state import State
 from codas_gpu.model.clock import Clock
@@ -41,7 +42,7 @@ def packed(ledger: Ledger, n_micro: int, events: np.ndarray, landmarks: Landmark
         "totals": totals,
         "frames": ledger.frames[: totals["n_frames"][0]].copy(),
         "events": events,
-        "landmarks": landmarks.centres,
+        "landmarks": to_host(landmarks.centres),
         "renewal": np.array([landmarks[1:]], _RENEWAL),
     }
 

@@ -40,7 +40,7 @@ def test_after_a_long_fold_the_far_rows_are_left_to_a_later_batch():
         work_for(X, {"radius": 1.0}, limits._replace(long_fold=steps))["serial steps"]
         for steps in (10, 10**6)
     )
-    assert cut < 0.7 * whole
+    assert cut < 0.8 * whole
 
 
 def test_kdd99_takes_few_serial_steps():

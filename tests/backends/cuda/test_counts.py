@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from codas_gpu import datasets
+from codas_gpu import CODAS, datasets
 from tests.backends.cuda.learners import empty_learner, learn
 from tests.emulator import SMALL, emulated, machine
 
@@ -99,3 +99,14 @@ def test_no_centre_crosses_the_bus_for_a_halving():
         counts = counted(learner.halve)
     assert learner.sizes() == (20, 20) and counts["connect"] == counts["gather_kept"] == 1
     assert counts["bytes to host"] + counts["bytes to device"] < 8 * 200
+
+
+def test_no_centre_crosses_the_bus_while_a_whole_model_learns_and_forgets():
+    X, _ = datasets.blobs(3 * ROWS, 2000, 8)
+    with emulated(LIMITS) as cupy:
+        model = CODAS(datasets.blob_radius(2000), 2, 1.5, half_life=ROWS, backend="cuda")
+        samples = cupy.asarray(X)
+        model.partial_fit(samples[:ROWS])
+        counts = counted(model.partial_fit, samples[ROWS:])
+    assert counts["connect"] == 2
+    assert counts["bytes to host"] + counts["bytes to device"] < 8 * 2000
