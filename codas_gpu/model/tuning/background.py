@@ -1,37 +1,39 @@
-"""Finds an even background of noise, and tells it from the tails of clouds.
+"""Finds a background of noise, and tells it from the tails of clouds.
 
-Both are sparse. But a tail has ever fewer points as the level rises, and a background has many at
-one level. All the constants but the last two are differences of level: 1 is a factor of e.
+Take each point's level above the median of its region. For clouds and for evenly filled shapes,
+in any dimension, the logarithm of the histogram of those is concave. A background adds a shoulder
+to it, and begins at the knee before the shoulder.
 """
 
 import numpy as np
 
-from codas_gpu.model.tuning.neighbourhoods import Neighbourhoods, dimension
+from codas_gpu.model.tuning.neighbourhoods import ln
 from codas_gpu.model.tuning.regions import Regions
 
-_SPARSE = 1.0  # above the median of a point's region
-_HALF_WINDOW = 0.35  # about the standard error of a level
-_STEP = 0.85
-_MARGIN = 0.95  # a point is noise from this far below the background's level
-_TAIL_RATIO = 0.6  # a tail has less than this share of the points that it has one step lower
-_EVIDENCE = 1.4  # between the square roots of two counts; its standard error is 0.6
+_BIN, _N_BINS = 0.25, 48  # in levels. Two neighbouring bins are read as one.
+_ERRORS = 3  # the standard errors that are taken off the depth of a knee
+_SHALLOWEST_KNEE = 0.15  # as the logarithm of a ratio of counts
+_CONTRAST = 0.7  # the levels by which a region must lie below the background, or be part of it
 
 
-def is_background(graph: Neighbourhoods, regions: Regions, levels: np.ndarray) -> np.ndarray:
+def is_background(regions: Regions, levels: np.ndarray) -> np.ndarray:
     """Which points belong to the background, if there is one."""
     members, starts = regions.members(np.argsort(levels, kind="stable"))
-    excess = levels - levels[members[starts[:-1] + regions.sizes // 2]][regions.of_point]
-    # Within one cloud the levels spread in proportion to the dimension.
-    spread = max(1.0, dimension(graph.lengths, graph.points.shape[1]) / 2)
-    sparse = np.sort(levels[excess > _SPARSE * spread])
-    counts, lower = _around(sparse, sparse), _around(np.sort(levels), sparse - _STEP)
-    is_even = np.sqrt(counts) - np.sqrt(_TAIL_RATIO * lower) >= _EVIDENCE
-    if not is_even.any():
-        return np.zeros(len(levels), bool)
-    return (levels > sparse[np.argmax(counts * is_even)] - _MARGIN) & (excess > _SPARSE)
+    medians = levels[members[starts[:-1] + regions.sizes // 2]][regions.of_point]
+    is_noise = levels - medians > _knee(levels - medians)
+    if is_noise.any():
+        is_noise |= medians > np.median(levels[is_noise]) - _CONTRAST
+    return is_noise
 
 
-def _around(rising: np.ndarray, middles: np.ndarray) -> np.ndarray:
-    """How many of the sorted levels lie in a window about each of the middles."""
-    low, high = np.searchsorted(rising, [middles - _HALF_WINDOW, middles + _HALF_WINDOW])
-    return high - low
+def _knee(excesses: np.ndarray) -> float:
+    """Where the histogram lies furthest below a chord, if that is more than chance; else inf."""
+    bins = (excesses[excesses >= -_BIN] / _BIN + 1).clip(max=_N_BINS).astype(np.int64)
+    counts = np.bincount(bins, minlength=_N_BINS + 1)[:_N_BINS]
+    counts = counts[:-1] + counts[1:] + 0.5  # about the excesses 0, _BIN, and so on
+    left, right = np.triu_indices(len(counts), 4)
+    left, right = left[(right - left) % 2 == 0], right[(right - left) % 2 == 0]
+    middle, logarithms = (left + right) // 2, ln(counts)
+    depths = (logarithms[left] + logarithms[right]) / 2 - logarithms[middle]
+    depths -= _ERRORS * np.sqrt(1 / counts[middle] + (1 / counts[left] + 1 / counts[right]) / 4)
+    return _BIN * middle[depths.argmax()] if depths.max() > _SHALLOWEST_KNEE else np.inf

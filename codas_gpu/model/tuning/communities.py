@@ -14,13 +14,12 @@ from codas_gpu.model.tuning.neighbourhoods import (
 )
 from codas_gpu.model.tuning.regions import Regions, merged, patches
 
-# Two regions merge if their cut is this share of the lesser inner weight: the first in any case,
-# and the second if the cut is also _RESOLUTION times what random edges would give (modularity).
-_STRONG_CUT, _WEAK_CUT, _RESOLUTION = 0.2, 0.03, 4
+# Two regions also merge on this share, if their cut is _RESOLUTION times what edges drawn at random
+# would give. That is the test of modularity.
+_SMALL_SHARE, _RESOLUTION = 0.03, 4
 # An edge says nothing if it is this share of the distance between unrelated points, which is their
 # distance to their mean, and also this many times the distance between close neighbours.
 _UNRELATED, _CLOSE = 0.72, 1.5
-_LOOP = 1.0  # the weight with which each surplus copy of a point holds it apart
 
 
 def communities(graph: Neighbourhoods) -> np.ndarray:
@@ -31,15 +30,18 @@ def communities(graph: Neighbourhoods) -> np.ndarray:
         _CLOSE * quantile(graph.lengths[:, 0], 0.1),
     )
     graph = graph._replace(weights=graph.weights * (graph.lengths < longest))
-    loops = _LOOP * (graph.masses() - 1).clip(0)
+    loops = (graph.masses() - 1).clip(0)  # a row that recurs more than others is its own neighbour
     groups = merged(patches(graph, loops, graph.lengths.ravel()), _share_enough).of_point
     return np.where(np.bincount(groups, graph.copies)[groups] > 1, groups, NOISE)
 
 
 def _share_enough(regions: Regions) -> tuple[np.ndarray, np.ndarray]:
+    """Which cuts are a large enough share of the lesser inner weight. The largest go first."""
     a, b, cuts = regions.borders[:3]
     count, inner = len(regions.inner), regions.inner
     volumes = 2 * inner + np.bincount(a, cuts, count) + np.bincount(b, cuts, count)
     by_chance = volumes[a] * volumes[b] / np.cumsum(volumes)[-1]
     shares = cuts / (np.minimum(inner[a], inner[b]) + 2.0**-20)
-    return shares > np.where(cuts > _RESOLUTION * by_chance, _WEAK_CUT, _STRONG_CUT), shares
+    # The parts of one cloud share less as they grow: at the last merges, about this much.
+    ample = 1 / np.sqrt(np.sqrt(len(regions.of_point)))
+    return shares > np.where(cuts > _RESOLUTION * by_chance, _SMALL_SHARE, ample), shares

@@ -1,104 +1,128 @@
-"""The count and the link with which CODAS's own rules come nearest to a review's groups."""
-
-from typing import NamedTuple
+"""How near CODAS's own rules, with a count and a link, come to the groups of a survey."""
 
 import numpy as np
 
 from codas_gpu.core.disjoint_set import root, unite
-from codas_gpu.model.tuning.neighbourhoods import Search
+from codas_gpu.core.state import State
+from codas_gpu.model.tuning.neighbourhoods import NOISE, Search
+from codas_gpu.model.tuning.survey import Survey
 from codas_gpu.runtime.jit import kernel, routine
 
 _PARTNERS = 10  # the nearest centres through which each may join a cluster
+_MOST_SCORED = 2000  # points
+_CENTRES_A_ROW = 2
+_DRIFT = 1.2  # a stream's link may act as one that is this many times as long
+_CAUTION = 0.7  # the share of the loss from that which is counted
 
 
-class MicroClusters(NamedTuple):
-    centres: np.ndarray
-    counts: np.ndarray
-    groups: np.ndarray  # negative for noise
+class Agreement:
+    """Scores counts and links, from 0 to 1, by the labels that they would give the survey's points.
 
-
-def agreements(
-    micro: MicroClusters, counts: np.ndarray, reaches: np.ndarray, search: Search
-) -> np.ndarray:
-    """For each of the ascending counts and reaches, how well a rebuild would give the groups.
-
-    The measure, from 0 to 1, is the harmonic mean of the B-cubed precision and recall over the
-    samples. Noise is one group, and a sample of another group that is left as noise is lost.
+    The score is the harmonic mean of the B-cubed precision and recall. Noise is one group, and a
+    point of another group that is left as noise is lost.
     """
-    order = np.argsort(micro.groups.clip(-1), kind="stable")
-    sizes, groups = micro.counts[order], micro.groups.clip(-1)[order]
-    core = np.flatnonzero(sizes >= counts[0])
-    centres, squares = micro.centres[order[core]], reaches * reaches
-    edges, lengths = np.empty((0, 2), np.int64), np.empty(0)
-    if len(core) > 1:
-        who, D = search(centres, centres, min(_PARTNERS + 1, len(core)), squares[-1])
-        i, rank = np.nonzero(who[:, 1:] >= 0)
-        edges, lengths = core[np.column_stack([i, who[i, rank + 1]])], D[i, rank + 1]
-    steps = np.searchsorted(squares, lengths, "right").astype(np.uint8)
-    rising = np.argsort(steps, kind="stable")
-    stops = np.cumsum(np.bincount(steps, minlength=len(reaches)))
-    scores, work = np.empty((len(counts), len(reaches))), np.zeros((3, len(sizes) + 1))
-    parents = np.empty(len(sizes), np.int64)
-    _sweep(sizes, groups, counts, edges[rising], stops, parents, work, scores)
-    return scores
+
+    def __init__(
+        self, found: Survey, holders: np.ndarray, state: State, radius: float, search: Search
+    ) -> None:
+        """`holders` has each point's nearest few centres within the radius, and then -1."""
+        chosen = np.argsort(found.groups[:_MOST_SCORED], kind="stable")
+        self._groups, self._copies = found.groups[chosen], found.copies[chosen]
+        # In a long stream the rest hold too little to matter, and would take long to search.
+        fullest = np.argsort(-state.counts, kind="stable")[: _CENTRES_A_ROW * found.copies.sum()]
+        ranks = np.full(len(state.counts) + 1, len(fullest))  # the last is that of the holder -1
+        ranks[fullest] = np.arange(len(fullest))
+        self._holders, self._fullest = ranks[holders[chosen]], fullest
+        self._state, self._radius, self._search = state, radius, search
+
+    def at_once(self, counts: np.ndarray, links: np.ndarray) -> np.ndarray:
+        """For each of the ascending counts and links, the score of a rebuild."""
+        sizes = self._state.counts[self._fullest]
+        core = self._fullest[sizes >= counts[0]]
+        squares = np.square(links * self._radius)
+        edges, stops = _joins(self._state.centres[core], squares, self._search)
+        scores, work = np.zeros((len(counts), len(links))), np.zeros((2, len(core) + 1))
+        everyone = np.arange(len(self._holders))
+        for least, row in zip(counts, scores, strict=True):
+            n_core = np.count_nonzero(sizes >= least)
+            first = self._holders[everyone, (self._holders < n_core).argmax(axis=1)].clip(0, n_core)
+            parents = np.arange(n_core + 1)
+            _sweep(self._groups, self._copies, first, edges, stops, parents, work, row)
+        return scores
+
+    def with_drift(self, counts: np.ndarray, links: np.ndarray) -> np.ndarray:
+        """The scores of a stream, in which centres also join those that they pass on their way."""
+        every = np.unique(np.concatenate([links, _DRIFT * links]))
+        scores = self.at_once(counts, every)
+        own, longer = (scores[:, np.searchsorted(every, some)] for some in (links, _DRIFT * links))
+        return own - _CAUTION * (own - longer).clip(0)
+
+
+def _joins(
+    centres: np.ndarray, squares: np.ndarray, search: Search
+) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of near centres, and how many of the leading ones lie within each squared reach."""
+    if len(centres) < 2:
+        return np.empty((0, 2), np.int64), np.zeros(len(squares), np.int64)
+    who, D = search(centres, centres, min(_PARTNERS + 1, len(centres)), squares[-1])
+    i, rank = np.nonzero(who >= 0)
+    steps = np.searchsorted(squares, D[i, rank], "right").astype(np.uint8)
+    edges = np.column_stack([i, who[i, rank]])[np.argsort(steps, kind="stable")]
+    return edges, np.cumsum(np.bincount(steps, minlength=len(squares)))
 
 
 @kernel
 def _sweep(
-    sizes: np.ndarray,
     groups: np.ndarray,
-    counts: np.ndarray,
+    copies: np.ndarray,
+    holders: np.ndarray,
     edges: np.ndarray,
     stops: np.ndarray,
     parents: np.ndarray,
     work: np.ndarray,
     scores: np.ndarray,
 ) -> None:
-    for row in range(len(counts)):
-        for i in range(len(parents)):
-            parents[i] = i
-        at, score = 0, 0.0
-        for step in range(scores.shape[1]):
-            changed = step == 0
-            while at < stops[step]:
-                i, j = edges[at, 0], edges[at, 1]
-                if min(sizes[i], sizes[j]) >= counts[row] and root(parents, i) != root(parents, j):
-                    unite(parents, i, j)
-                    changed = True
-                at += 1
-            if changed:
-                score = _agreement(sizes, groups, counts[row], parents, work[0], work[1])
-            scores[row, step] = score
+    """The score at each reach. The last of `parents` is the noise, and those before it are core."""
+    at, score = 0, 0.0
+    for step in range(len(stops)):
+        changed = step == 0
+        while at < stops[step]:
+            i, j = edges[at, 0], edges[at, 1]
+            if max(i, j) < len(parents) - 1 and root(parents, i) != root(parents, j):
+                unite(parents, i, j)
+                changed = True
+            at += 1
+        if changed:
+            score = _agreement(groups, copies, holders, parents, work[0], work[1])
+        scores[step] = score
 
 
 @routine
 def _agreement(
-    sizes: np.ndarray,
     groups: np.ndarray,
-    least: int,
+    copies: np.ndarray,
+    holders: np.ndarray,
     parents: np.ndarray,
     totals: np.ndarray,
     cells: np.ndarray,
 ) -> float:
-    """The micro-clusters are sorted by group. The last of the `totals` and `cells` is the noise's."""
-    n = len(sizes)
-    for i in range(n + 1):
-        totals[i] = 0
-    for i in range(n):
-        parents[i] = parents[parents[i]]  # a parent comes before its child
-        totals[parents[i] if sizes[i] >= least else n] += sizes[i]
+    """The points are sorted by group. `cells` is all 0, and is left so."""
+    for i in range(len(parents)):
+        parents[i], totals[i] = parents[parents[i]], 0  # a parent comes before its child
+    for point in range(len(groups)):
+        totals[parents[holders[point]]] += copies[point]
     precision = recall = mass = 0.0
     start = 0
-    while start < n:
+    while start < len(groups):
         stop, in_group = start, 0.0
-        while stop < n and groups[stop] == groups[start]:
-            cells[parents[stop] if sizes[stop] >= least else n] += sizes[stop]
-            in_group += sizes[stop]
+        while stop < len(groups) and groups[stop] == groups[start]:
+            cells[parents[holders[stop]]] += copies[stop]
+            in_group += copies[stop]
             stop += 1
-        for i in range(start, stop):
-            cluster = parents[i] if sizes[i] >= least else n
+        for point in range(start, stop):
+            cluster = parents[holders[point]]
             shared, cells[cluster] = cells[cluster], 0
-            if cluster < n or groups[start] < 0:
+            if cluster < len(parents) - 1 or groups[start] == NOISE:
                 precision += shared * shared / totals[cluster]
                 recall += shared * shared / in_group
         start, mass = stop, mass + in_group

@@ -10,22 +10,16 @@ import numpy as np
 from codas_gpu.model.tuning.communities import communities
 from codas_gpu.model.tuning.neighbourhoods import (
     NEIGHBOURS,
-    NOISE,
     Neighbourhoods,
     Search,
     dimension,
     distinct,
     nearest_others,
-    unrelated_distance,
 )
+from codas_gpu.model.tuning.radius import Radii, radii_for
 from codas_gpu.model.tuning.valleys import valleys
 
-_MANY_DIMENSIONS = 5.5
-_HUB = 0.68
-_CAP = 1.1
-_BLUR = 0.3
-_REACH = 1.0
-_TIE, _GOOD_ENOUGH = 0.002, 0.01
+_MANY_DIMENSIONS = 5.5  # from here on, shared edges tell more than densities do
 
 
 class Survey(NamedTuple):
@@ -34,43 +28,29 @@ class Survey(NamedTuple):
     points: np.ndarray  # the different rows
     copies: np.ndarray  # how often each occurs
     groups: np.ndarray  # each one's group, from 0, or NOISE
-    horizons: np.ndarray  # how far around each its group may be taken to extend
-    dimension: float  # the intrinsic one
+    horizons: np.ndarray  # how far from each its group may be taken to extend
 
 
-def survey(rows: np.ndarray, search: Search) -> Survey:
-    """The survey of scaled float64 rows."""
+def survey(rows: np.ndarray, search: Search, least: float = 0) -> Survey:
+    """The survey of scaled float64 rows.
+
+    `least` is a given `min_samples`, in rows of this sample: the radius must gather that many.
+    """
     points, copies = distinct(rows)
     n, n_features = points.shape
+    groups, horizons = np.arange(n), np.zeros(n)
     if n == 1:
-        return Survey(None, (0.0, np.inf), points, copies, np.zeros(1, np.int64), np.zeros(1), 1.0)
+        return Survey(None, (0.0, np.inf), points, copies, groups, horizons)
     if n == 2 or (n <= NEIGHBOURS and len(rows) >= 2 * n):  # a few values: each is a group
         gap = float(nearest_others(points, 1, search)[1].min())
-        return Survey(gap / 3, (gap / 100, gap / 2), points, copies, np.arange(n), np.zeros(n), 1.0)
-
-    graph = Neighbourhoods.of(points, copies, search)
-    # Clusters smaller than a neighbourhood show their dimension only among the first neighbours.
-    dimensions = max(dimension(graph.lengths[:, :k], n_features) for k in (3, NEIGHBOURS))
-    if dimensions >= _MANY_DIMENSIONS:
-        groups, horizons = communities(graph), np.zeros(n)
+        radii = Radii(best=gap / 4, low=gap / 100, high=gap / 3)
     else:
-        groups, horizons = valleys(graph, search), graph.lengths[:, -1]
-    return Survey(*_radius(graph, groups, dimensions), points, copies, groups, horizons, dimensions)
-
-
-def _radius(graph: Neighbourhoods, groups: np.ndarray, d) -> tuple[float, tuple[float, float]]:
-    """The radius that loses fewest rows, and the range of those that lose few more."""
-    largest = _CAP * float(np.median(graph.lengths[:, -1]))
-    largest = min(largest, _HUB * unrelated_distance(graph.points, groups))
-    radii = largest * np.cumprod(np.full(64, 0.97)) / 0.97
-    lone = (graph.copies == 1) & (groups != NOISE)
-    uncovered = len(graph.lengths[lone]) - np.searchsorted(
-        np.sort(graph.lengths[lone, 0]), radii / (1 + _REACH / d)
-    )
-    foreign = np.where(groups[graph.who] != groups[:, None], graph.lengths, np.inf).min(axis=1)
-    order = np.argsort(foreign, kind="stable")
-    mixed = np.append(0, np.cumsum(graph.copies[order]))[np.searchsorted(foreign[order], radii)]
-    losses = (uncovered + _BLUR * mixed) / graph.copies.sum()
-    best = radii[np.argmax(losses <= losses.min() + _TIE)]
-    good = radii[losses <= losses.min() + _GOOD_ENOUGH]
-    return float(best), (max(float(good[-1]), best * (1 - 0.5 / d)), float(good[0]) * (1 + 0.2 / d))
+        graph = Neighbourhoods.of(points, copies, search)
+        # Clusters smaller than a neighbourhood show their dimension only in the first few ranks.
+        dimensions = max(dimension(graph.lengths[:, :k], n_features) for k in (3, NEIGHBOURS))
+        if dimensions >= _MANY_DIMENSIONS:
+            groups = communities(graph)
+        else:
+            groups, horizons = valleys(graph, search), graph.lengths[:, -1]
+        radii = radii_for(graph, groups, dimensions, least)
+    return Survey(radii.best, (radii.low, radii.high), points, copies, groups, horizons)

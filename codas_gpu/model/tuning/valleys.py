@@ -45,7 +45,7 @@ def valleys(graph: Neighbourhoods, search: Search) -> np.ndarray:
     if len(regions.borders.a) and not are_clouds(graph, regions):
         bar = _BAR + _THREAD_BAR / _shape_dimension(graph, search)
         regions = merged(regions, partial(judge, bar))
-    return np.where(is_background(graph, regions, levels), NOISE, regions.of_point)
+    return np.where(is_background(regions, levels), NOISE, regions.of_point)
 
 
 def _levels(graph: Neighbourhoods) -> np.ndarray:
