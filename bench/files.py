@@ -25,7 +25,9 @@ from codas_gpu.cli.tables import feature_rows
 
 COMMAND = [sys.executable, "-m", "codas_gpu"]
 FEATURES, BLOBS, PAGE_ROWS = 128, 1000, 2**16
-RADIUS = datasets.blob_radius(FEATURES)
+RADIUS, MIN_SAMPLES, LINK = datasets.blob_radius(FEATURES), 5, 1.5
+# With these and a radius given, nothing is tuned, and the time is that of reading and learning.
+GIVEN = [f"--min-samples={MIN_SAMPLES}", f"--link={LINK}"]
 CSV_BYTES_PER_VALUE = 10.8
 
 # A child's peak memory starts from its parent's, so the command gets a small parent.
@@ -68,7 +70,7 @@ def seconds(call: Callable[..., object], *arguments: object) -> float:
 
 def library(X: np.ndarray) -> tuple[dict[str, float], np.ndarray]:
     """The seconds of each pass, and the labels."""
-    model, labels = CODAS(RADIUS, backend="cpu", compute_labels=False), []
+    model, labels = CODAS(RADIUS, MIN_SAMPLES, LINK, backend="cpu", compute_labels=False), []
     learning = seconds(model.fit, X)
     labelling = seconds(lambda: labels.append(model.predict(X)))
     return {"learning": learning, "labelling": labelling}, labels[0]
@@ -78,7 +80,17 @@ def command(path: Path) -> tuple[dict[str, float], np.ndarray, int]:
     """The seconds of each pass, the labels, and the peak of resident memory in bytes."""
     labels, summary = path.with_name("labels.npy"), path.with_name("summary.json")
     options = [f"--radius={RADIUS}", "--backend=cpu", f"--output={labels}", f"--json={summary}"]
-    line = [sys.executable, "-c", _PEAK, *COMMAND, "cluster", str(path), "--quiet", *options]
+    line = [
+        sys.executable,
+        "-c",
+        _PEAK,
+        *COMMAND,
+        "cluster",
+        str(path),
+        "--quiet",
+        *GIVEN,
+        *options,
+    ]
     peak = int(subprocess.check_output(line)) * _PEAK_UNIT
     return json.loads(summary.read_text())["seconds"], np.load(labels), peak
 
@@ -111,7 +123,7 @@ def compare(path: Path, repeats: int) -> Iterator[list[str]]:
 
 def pipe_latencies(rows: int = 200) -> list[float]:
     """Seconds from sending each row to reading its label, from the very first row."""
-    line = [*COMMAND, "cluster", "-", "--radius=0.5", "--quiet"]
+    line = [*COMMAND, "cluster", "-", "--radius=0.5", *GIVEN, "--quiet"]
     subprocess.check_output(line, input=b"0,0\n")  # compiles all that a pipe needs
     delays = []
     with subprocess.Popen(

@@ -68,7 +68,7 @@ def as_lists(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     if isinstance(cells.type, LIST_TYPES):
         return cells
     cells = as_text(cells)
-    if pc.any(pc.match_substring(cells, "(")).as_py():
+    if pc.any(pc.match_substring_regex(pc.utf8_slice_codeunits(cells, 0, 16), "[('\"]")).as_py():
         cells = pc.replace_substring_regex(cells, WRAPPING, "")
     cells = pc.ascii_trim(pc.replace_substring(cells, ",", " "), "[]{} \r\n")
     return pc.ascii_split_whitespace(pc.if_else(pc.equal(cells, ""), None, cells))

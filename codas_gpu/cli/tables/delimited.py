@@ -18,6 +18,7 @@ from codas_gpu.model.columns import JUDGED_ROWS
 
 # The table is looked for in this many lines, comments aside, or in fewer long ones.
 _MOST_LINES, _FEWEST_LINES, _ENOUGH_BYTES = 1012, 12, 2**17
+_FEWEST_SUMMED_ROWS = 5
 _TWO_WAYS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -52,6 +53,7 @@ class Delimited(Source):
         types = [
             pa.float64() if features.get(at) == 0 else pa.string() for at in range(self._width)
         ]
+        sums, count = np.zeros(1), 0
         for piece in self._whole_rows(lambda: first, peek=False):  # noqa: B023
             table, faults = None, dict[int, str]()
             # Semicolons come from countries that write a thousand as 1.000, so no mark is assumed.
@@ -68,6 +70,11 @@ class Delimited(Source):
                 positions = np.cumsum(~blank) - 1
                 faults = {int(positions[at]): why for at, why in faults.items() if not blank[at]}
                 table, rows, numbers = table.filter(~blank), rows[~blank], numbers[~blank]
+            # A spreadsheet's last row may add up the others, and is then no sample.
+            sums, count = sums + np.einsum("ij->j", rows), count + len(rows)
+            may_be_totals = len(rows) and count > _FEWEST_SUMMED_ROWS and not self.is_pipe
+            if may_be_totals and rows[-1].any() and np.allclose(sums, 2 * rows[-1], 1e-4, 0):
+                faults.setdefault(len(rows) - 1, "the row is the sum of those above it")
             yield Block(rows, table.column, numbers, faults, piece.share, piece.unterminated)
 
     def _find_table(self, options: Options) -> tuple[Layout, int]:

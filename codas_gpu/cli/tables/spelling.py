@@ -9,15 +9,15 @@ COMMENT = re.compile(r"\s*(?:#(?:\s|#|$)|// |```)")
 # Arrow reads exactly these, and NaN and infinity.
 PLAIN_NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 ONE_MARK = re.compile(r"[+-]?\d*([.,])\d+(?:[eE][+-]?\d+)?")
-# What Python prints around numbers: np.float32(0.1), array([0.1], dtype=float32), tensor([0.1]).
-WRAPPING = r"np\.\w+\(|array\(|tensor\(|\bdtype=[\w.]+|\)"
+# What Python may print around numbers: '0.1', np.float32(0.1), array([0.1], dtype=float32).
+WRAPPING = r"np\.\w+\(|array\(|tensor\(|\bdtype=[\w.]+|[)'\"]"
 
 _GROUPED = r"(?!0)\d{1,3}(?P<group>[,.'’\s])\d{3}(?:(?P=group)\d{3})*(?:(?!(?P=group))[.,]\d+)?"
 _SIMPLE = r"(?:\d+(?:[.,]\d+|\.)?|[.,]\d+)(?:[eEdD][+-]\d+|[eE]\d+)?"
 # Whatever was meant as a number. If only plain ones counted, "1,234.5" would silently be text.
 _NUMBER = re.compile(rf"\(?[+−-]?[$€£¥₹]?\s?-?(?:{_SIMPLE}|{_GROUPED})\s?[%$€£-]?\)?")
 _LIST = re.compile(
-    rf"(?:array\(|tensor\()?[\[{{]+\s*(?:np\.\w+\()?{PLAIN_NUMBER}\)?[,\s]"
+    rf"(?:array\(|tensor\()?[\[{{]+\s*(?:np\.\w+\(|['\"])?{PLAIN_NUMBER}[)'\"]?[,\s]"
     r"[^\]}]*[\]}]+(?:[^)]*\))?"
 )
 _MISSING = re.compile(

@@ -74,6 +74,7 @@ SPELLINGS = {
     "lists": np.ndarray.tolist,
     "arrays, over several lines": np.asarray,
     "lists of NumPy's numbers": list,
+    "lists of texts": lambda row: list(map(str, row)),
     "arrays of one row": lambda row: row[None],
     "printed arrays": repr,
     "PostgreSQL's arrays": lambda row: "{" + ",".join(map(str, row)) + "}",

@@ -185,6 +185,10 @@ REFUSED = {
     "xz": (lzma.compress(text().encode()), "compressed with xz"),
     "compressed .npy": (gzip.compress(b"\x93NUMPY\x01\x00"), "neither piped nor compressed"),
     "cut Feather": (b"ARROW1\0\0\xff", "damaged Feather"),
+    "totals": (
+        beside("a{}") + "Summe,{:.2f},{:.2f},{:.2f}\n\n".format(*X.sum(0)),
+        "row 42: the row is the sum",
+    ),
     "open quote": (
         beside("a{}").replace("a30", '"a').replace("a33", '"b'),
         "row 31: a cell begins",
