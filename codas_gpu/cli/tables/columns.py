@@ -177,7 +177,7 @@ def _kinds(
     for at, field in enumerate(source.schema):
         if at in skipped:
             continue
-        if is_numeric(field.type) or (source.is_text and is_plain[at]):
+        if is_numeric(field.type) or (source.is_text and len(head) and is_plain[at]):
             kinds[at] = Kind.IDS if field.name in index else Kind.NUMBERS
         elif field.type in _TEXT_TYPES:
             kind = Evidence(head[at].to_pylist()).kind

@@ -34,7 +34,8 @@ class Piece(NamedTuple):
 
 def is_pipe(path: str) -> bool:
     """Whether an input can be read only once."""
-    return path == "-" or (os.path.exists(path) and not os.path.isfile(path))
+    is_stored = os.path.isfile(path) or os.path.isdir(path)
+    return path == "-" or (os.path.exists(path) and not is_stored)
 
 
 class Lines:

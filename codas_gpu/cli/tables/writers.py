@@ -35,7 +35,7 @@ class _Format(Protocol):
 
 def suffix(path: str) -> str:
     """The format of an output. Standard output and other pipes get CSV."""
-    found = ".csv" if is_pipe(path) and not os.path.isdir(path) else Path(path).suffix.lower()
+    found = ".csv" if is_pipe(path) else Path(path).suffix.lower()
     if found not in SUFFIXES:
         raise InputError(f"{path}: the name of an output must end in {', '.join(SUFFIXES)}.")
     return found
