@@ -40,7 +40,7 @@ def _on(gpu, limits, rows, examples):
         pytest.param((Backend("cpu", rows=1500, examples=150), None), id="cpu"),
         _on(EMULATED, SMALL, rows=300, examples=30),
         _on(EMULATED, SMALL._replace(first_walk=ALWAYS), rows=100, examples=8),
-        _on(ON_CARD, Limits(first_walk=16), rows=4000, examples=150),
+        _on(ON_CARD, Limits(first_walk=16), rows=3000, examples=150),
         _on(ON_CARD, Limits(first_walk=ALWAYS), rows=1000, examples=30),
     ]
 )

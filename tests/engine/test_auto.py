@@ -49,7 +49,8 @@ def restless(monkeypatch):
 
 
 def auto_on(backend, allowance=0.0):
-    backends = Backends(choice.open_learner, lambda: 0.0, allowance=Allowance(allowance))
+    """Its clock stands still, so a contest begins only if it is paid for here, and never ends."""
+    backends = Backends(choice.open_learner, lambda: 0.0, lambda: 0.0, Allowance(allowance))
     return AutoLearner(empty_learner(backend, X, PARAMETERS), backends)
 
 
@@ -90,7 +91,8 @@ def test_threads_predict_while_the_model_moves(cupy, restless):
     assert restless
 
 
-def test_the_first_device_samples_take_the_model_to_the_gpu(cupy):
+def test_the_first_device_samples_take_the_model_to_the_gpu(cupy, monkeypatch):
+    monkeypatch.setattr(Allowance, "earn", lambda *_: None)
     model = CODAS(link=1.05, min_samples=3, radius=1.0).partial_fit(X[:50])
     assert model.backend_ == "cpu"
     assert model.partial_fit(cupy.asarray(X[50:])).backend_ == "cuda"

@@ -7,7 +7,7 @@ import numpy as np
 from codas_gpu.backends.contract import Commit, Nearest, Neighbours, Samples
 from codas_gpu.backends.cuda import batch_sizing, search
 from codas_gpu.backends.cuda.batch_sizing import BatchSizer
-from codas_gpu.backends.cuda.commit import Batch, row_bytes
+from codas_gpu.backends.cuda.commit import PendingBatch, row_bytes
 from codas_gpu.backends.cuda.device import Device
 from codas_gpu.backends.cuda.micro_clusters import MicroClusters
 from codas_gpu.backends.cuda.structs import Array
@@ -68,9 +68,8 @@ class CudaBackend:
             with self._workspace.pages(samples) as pages:
                 page = next(pages)
                 for _ in range(_BATCHES_PER_CALL):
-                    batch = self._next_batch(
-                        page, None if weights is None else weights[done:], limit
-                    )
+                    rest = None if weights is None else weights[done:]
+                    batch = self._next_batch(page, rest, limit)
                     if not (decided := batch.decide(self._sizer)):
                         return
                     stop = done + len(decided.micro)
@@ -95,12 +94,12 @@ class CudaBackend:
                 raise
         return Commit(micro[:done], core[:done], joins, distances[:done])
 
-    def _next_batch(self, page: Array, weights: np.ndarray | None, limit: int) -> Batch:
+    def _next_batch(self, page: Array, weights: np.ndarray | None, limit: int) -> PendingBatch:
         model, sizer = self._model, self._sizer
         fitting = self._workspace.rows_that_fit(row_bytes(model, sizer.room))
         rows = min(len(page), sizer.rows, fitting)
         room = max(0, min(sizer.room, rows, limit - model.size))
-        return Batch(self._workspace, model, page[:rows], weights, room, self.work)
+        return PendingBatch(self._workspace, model, page[:rows], weights, room, self.work)
 
     def rearrange(
         self, kept: np.ndarray, counts: np.ndarray, membership: Membership, rules: Rules

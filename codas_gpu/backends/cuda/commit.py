@@ -1,4 +1,4 @@
-"""Steps 1 to 3 for one batch, by either commit. The model changes only in `Batch.apply`."""
+"""Steps 1 to 3 for one batch, by either commit. The model changes only in `apply`."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -36,8 +36,8 @@ def row_bytes(model: MicroClusters, room: int) -> int:
     return screened + 2 * 8 * model.features + _BOOKKEEPING_BYTES
 
 
-class Batch:
-    """Samples on the device, which may found up to `room` micro-clusters."""
+class PendingBatch:
+    """Samples on the device that are not yet in the model. They may found `room` micro-clusters."""
 
     def __init__(
         self,

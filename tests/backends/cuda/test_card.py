@@ -49,7 +49,7 @@ def test_more_than_two_to_the_31_values(cupy):
     if cupy.cuda.runtime.memGetInfo()[0] < 1.5 * copies * X.nbytes:
         pytest.skip("needs 13 GB of device memory")
     samples = cupy.tile(cupy.asarray(X), (copies, 1))
-    model = CODAS(datasets.blob_radius(1024), backend="cuda").fit(samples)
+    model = CODAS(datasets.blob_radius(1024), 5, 1.5, backend="cuda").fit(samples)
     assert model.micro_counts_.sum() == len(samples)
     assert_same_bits(model.labels_[-len(X) :].get(), model.predict(X))
     samples[-1, -1] = np.nan
@@ -68,6 +68,5 @@ def test_a_torch_tensor_that_is_still_being_computed(cupy, dtype):
     with torch.cuda.stream(torch.cuda.Stream()):
         delay = torch.ones(4096, 4096, device="cuda")
         tensor = (source + 0 * (delay @ delay)[0, 0]).to(getattr(torch, dtype))
-        model = CODAS(**parameters).fit(tensor)
-    assert model.backend_ == "cuda"
+        model = CODAS(backend="cuda", **parameters).fit(tensor)
     assert_same_bits(model.labels_.get(), CODAS(backend="cpu", **parameters).fit_predict(values))

@@ -70,7 +70,7 @@ def test_a_tuned_fit_searches_on_the_card(X):
         given = cupy.asarray(X)
         CODAS(1.0, 3, 1.5, backend="cuda").fit(given[:5])  # the device's check searches too
         machine.counts.clear()
-        model, expected = CODAS().fit(given), CODAS(backend="cpu").fit(X)
+        model, expected = CODAS(backend="cuda").fit(given), CODAS(backend="cpu").fit(X)
         assert machine.counts["rank_neighbours"]
         assert_same_bits(model.labels_.get(), expected.labels_)
         for each in (model, expected):

@@ -12,12 +12,13 @@ constexpr int NEVER_CORE = -2;  // the side of a micro-cluster that is not core 
 KERNEL name_sides(Model model, Batch batch, Log log, Chains chains, Joins joins) {
     if (thread_number() >= model.size + batch.status->founders) return;
     const int j = thread_number();
-    if (j >= model.size) {
+    const bool is_new = j >= model.size;
+    if (is_new) {
         model.parents[j] = j;
         model.settled_ids[j] = -1;
     }
     const bool core = state_before(model, log, chains, j, batch.rows).core;
-    joins.sides[j] = core ? root_of(model.parents, j) : NEVER_CORE;
+    joins.sides[j] = !core ? NEVER_CORE : is_new ? j : root_of(model.parents, j);
 }
 
 // One warp per chain.
