@@ -53,11 +53,11 @@ UNCHECKED inline unsigned __ballot_sync(unsigned mask, int vote, AT_LINE) {
 UNCHECKED inline unsigned __match_any_sync(unsigned mask, int value, AT_LINE) {
     const uint64_t* values = meet_warp(mask, unsigned(value), line, false);
     unsigned result = 0;
-    for (int lane = 0; lane < 32; lane++) result |= unsigned(values[lane] == unsigned(value)) << lane;
+    for (int at = 0; at < 32; at++) result |= unsigned(values[at] == unsigned(value)) << at;
     return result;
 }
 
-// A load past the first-level cache. It may meet other threads' atomics, but not their plain writes.
+// A load past the first-level cache. It may meet other threads' atomics, but no plain write.
 UNCHECKED inline int __ldcg(const int* at) {
     CHECK_ATOMIC(at);
     return *at;

@@ -56,4 +56,4 @@ def test_the_tweets_take_few_rounds(by_topic):
     X = data["X"][data["by_topic"] if by_topic else slice(None)][:14_096].astype(np.float32)
     parameters = {"radius": 0.9, "link": 0.4}
     work = work_for(X, parameters, Limits(), head=10_000, checked=False)
-    assert work["rounds"] <= 4096 / 100 and work["serial steps"] <= 1.5 * 4096
+    assert work["rounds"] <= 4096 / 100 and work["sequential"] <= 1

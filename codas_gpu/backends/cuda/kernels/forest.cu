@@ -1,8 +1,8 @@
 // Disjoint sets that many threads search and unite at once.
 //
 // A parent is always older than its child, so no cycle forms and a set's root is its oldest member.
-// A parent is only ever replaced by an ancestor, so reading a stale one does no harm. The compiler may
-// move `__ldcg` ahead of a plain store, so a kernel must not search entries that it has set itself.
+// A parent is only ever replaced by an ancestor, so reading a stale one does no harm. The compiler
+// may move `__ldcg` ahead of a plain store, so a kernel must not search entries that it has set.
 
 // The root of the one set that holds all settled clusters. It has no entry in `parents`.
 constexpr int SETTLED = -1;

@@ -74,8 +74,8 @@ DEVICE bool inside(const Model& model, Nearest best) {
     return best.micro >= 0 && best.distance < squared_radius(model, model.spreads[best.micro]);
 }
 
-// Unless `anywhere`, a sample outside its nearest core micro-cluster gets -1. The answer for row `t`
-// goes to place `first + t`.
+// Unless `anywhere`, a sample outside its nearest core micro-cluster gets -1. The answer for row
+// `t` goes to place `first + t`.
 KERNEL nearest_core(Model model, Batch batch, Screen screen, Answers answers, int first,
                     int anywhere) {
     const int t = warp_number();

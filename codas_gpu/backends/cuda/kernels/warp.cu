@@ -42,8 +42,8 @@ DEVICE double distance(const double* a, const double* b, int features) {
     return lane_sum(sum);
 }
 
-// Calls store(at, load(at)) for each coordinate, always in the same lane. The compiler will not move
-// a load ahead of a store, so this issues a few loads first, and their latencies overlap.
+// Calls store(at, load(at)) for each coordinate, always in the same lane. The compiler will not
+// move a load ahead of a store, so this issues a few loads first, and their latencies overlap.
 template <class Load, class Store>
 DEVICE void for_each_coordinate(int features, Load load, Store store) {
     constexpr int FEW = 4;
@@ -64,8 +64,8 @@ DEVICE void copy_row(double* to, const double* from, int features) {
         features, [&](int at) { return from[at]; }, [&](int at, double value) { to[at] = value; });
 }
 
-// The whole warp visits each index in [first, stop) that passes a test, in no particular order. Each
-// lane tests up to 32 indices before the visits begin, so that many loads are in flight.
+// The whole warp visits each index in [first, stop) that passes a test, in no particular order.
+// Each lane tests up to 32 indices before the visits begin, so that many loads are in flight.
 template <class Test, class Visit>
 DEVICE void for_each_survivor(int first, int stop, Test survives, Visit visit) {
     while (first < stop) {
