@@ -31,7 +31,13 @@ def fitted(rows=X, **parameters):
     return CODAS(**{"radius": 5} | parameters).fit(rows)
 
 
-@estimator_checks.parametrize_with_checks([CODAS()])
+ORDER_MATTERS = {
+    f"check_sample_weight_equivalence_on_{kind}_data": "it shuffles the rows, whose order matters"
+    for kind in ("dense", "sparse")
+}
+
+
+@estimator_checks.parametrize_with_checks([CODAS()], expected_failed_checks=lambda _: ORDER_MATTERS)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

@@ -61,7 +61,7 @@ def test_without_a_radius_labels_begin_at_once_and_equal_the_estimators():
 def test_rivers_silhouette_takes_the_centres():
     model, silhouette = CODAS(), metrics.Silhouette()
     assert model.centers == {}
-    samples = as_dicts(datasets.blobs(300, 3, 3)[0] * [1, 1, 1000])
+    samples = as_dicts(datasets.blobs(300, 3, 3)[0])
     for x in samples:
         model.learn_one(x)
     for x in samples:

@@ -6,7 +6,6 @@ from codas_gpu.core.parameters import LARGEST_COUNT, Parameters
 from codas_gpu.core.state import State
 from codas_gpu.model.clock import Clock
 from codas_gpu.model.history import History
-from codas_gpu.model.input import blank_rows
 from codas_gpu.model.snapshot import Snapshot, Tuning
 from codas_gpu.model.tuning.kept_rows import capacity
 from codas_gpu.model.tuning.sampling import Sample
@@ -42,10 +41,11 @@ def for_whole(
         _require_rows(len(sample.rows), fewest=1 if parameters.radius else 2)
         scaling = scaling_of_whole(parameters, sample)
     if parameters.radius is None:
-        rows = sample.at_most(_surveyed_rows(parameters, n_features)).rows
-        if len(blank := blank_rows(rows, scaling)) < len(rows):
-            rows = np.delete(rows, blank, axis=0)
-        surveyed = rows, survey(samples := scaling.apply(rows), search)
+        sample = sample.at_most(_surveyed_rows(parameters, n_features))
+        teaching = sample.without_blanks(scaling)
+        rows, _, weights = teaching if len(teaching.rows) else sample
+        least = (parameters.min_samples or 0) * len(rows) / _most_mass(parameters, sample)
+        surveyed = rows, survey(samples := scaling.apply(rows), search, least, weights)
         rules = rules._replace(radius=radius_for(surveyed[1], samples))
     tuning = Tuning.begun(parameters, Schedule(due=LARGEST_COUNT, whole=True), n_features)
     snapshot = snapshot._replace(rules=rules, scaling=scaling)
@@ -57,6 +57,14 @@ def _surveyed_rows(parameters: Parameters, n_features: int) -> int:
     if isinstance(parameters.half_life, int):
         return min(capacity(n_features), max(2 * parameters.half_life, _FEWEST_SURVEYED))
     return capacity(n_features)
+
+
+def _most_mass(parameters: Parameters, sample: Sample) -> int:
+    """About the most rows that the model will remember at once."""
+    n_rows = int(sample.positions[-1]) + 1  # the sample reaches almost to the input's end
+    return (
+        min(n_rows, 2 * parameters.half_life) if isinstance(parameters.half_life, int) else n_rows
+    )
 
 
 def _require_rows(n_rows: int, fewest: int) -> None:

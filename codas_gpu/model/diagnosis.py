@@ -25,6 +25,7 @@ from codas_gpu.model.tuning.survey import survey
 _FIRST_LOOK = 1000  # samples; the next look comes when their number has doubled
 # The rows that a second look reads at most, that it waits for on a stream, and that it needs.
 _MOST_ROWS, _ENOUGH_ROWS, _FEWEST_ROWS = 1000, 200, 20
+_PATIENCE = 16  # or has grown this many times, after a second look that found nothing wrong
 _ALMOST_ALL = 0.9
 _WELL_FILLED = 16  # a count that shows the radius to be large enough
 _ONE_CLOUD = 0.75  # samples are one cloud if tuning puts this share of them in one cluster
@@ -106,7 +107,7 @@ class Diagnosis:
         learner, rules = stream.learner, stream.learner.rules
         fullest = int(learner.counts().max(initial=0))
         has_levelled_off = learner.halvings >= 4
-        if not (final or has_levelled_off or 8 * fullest < rules.min_samples) or not fullest:
+        if not (final or has_levelled_off or 8 * fullest < rules.min_samples):
             return None
         finding = (
             f"there is no cluster: the fullest micro-cluster has {fullest:,}, and "
@@ -131,7 +132,8 @@ class Diagnosis:
             return None
         suggestion = _suggestion(rows, learner)
         if suggestion.largest_share > _ONE_CLOUD and rules.radius < 10 * suggestion.rules.radius:
-            self._rows, self._n_rows = [], 0  # these are one cloud, but later rows may not be
+            # These rows really are one cloud. Later ones may not be, but that can wait.
+            self._rows, self._n_rows, self._due = [], 0, _PATIENCE * learner.seen
             return None
         return f"{finding} {self._advice(suggestion)}"
 

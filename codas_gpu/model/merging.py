@@ -10,7 +10,6 @@ from codas_gpu.engine.choice import open_learner
 from codas_gpu.engine.learner import learn_all
 from codas_gpu.errors import CapacityError
 from codas_gpu.model.history import History
-from codas_gpu.model.input import blank_rows
 from codas_gpu.model.snapshot import Snapshot, Tuning
 from codas_gpu.model.tuning.kept_rows import Kept, keys_of
 from codas_gpu.model.tuning.sampling import Sample
@@ -52,10 +51,10 @@ def keeping(model: Snapshot, tuning: Tuning | None, sample: Sample) -> Snapshot:
     """A merged model that goes on with `tuning`, and keeps the rows of the whole input's sample."""
     if tuning is None:
         return model
-    rows, positions = sample.at_most(kept_capacity(tuning.given, sample.rows.shape[1]))
+    most = kept_capacity(tuning.given, sample.rows.shape[1])
+    rows, positions, _ = sample.at_most(most).without_blanks(model.scaling)
     kept = Kept(rows, positions, np.ones(len(rows), np.int64), keys_of(positions))
-    teaching = np.delete(np.arange(len(rows)), blank_rows(rows, model.scaling))
-    return model._replace(tuning=tuning._replace(kept=kept.chosen(teaching)))
+    return model._replace(tuning=tuning._replace(kept=kept))
 
 
 def _narrowed(rules: Rules) -> Rules:

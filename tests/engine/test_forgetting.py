@@ -55,9 +55,9 @@ def test_the_model_of_a_drifting_stream_does_not_grow():
 
 
 def test_the_file_of_a_steady_stream_stops_growing(tmp_path):
-    model, sizes = CODAS(0.3, 3, 1.8, half_life=200, compute_labels=False), []
+    model, sizes = CODAS(0.3, 3, 1.8, half_life=500, compute_labels=False), []
     for seed in range(3):
-        model.partial_fit(datasets.gaussian(150_000, seed=seed)[0]).save(tmp_path / "model")
+        model.partial_fit(datasets.gaussian(600_000, seed=seed)[0]).save(tmp_path / "model")
         sizes.append((tmp_path / "model").stat().st_size)
     assert max(sizes) < 1.3 * min(sizes)
 

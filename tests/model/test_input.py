@@ -7,6 +7,7 @@ import pytest
 from scipy import sparse
 
 from codas_gpu import CODAS, datasets
+from codas_gpu.measures import measures
 from codas_gpu.reference import Reference
 from tests.equivalence import assert_same_bits
 from tests.models import assert_same_model
@@ -48,6 +49,15 @@ def test_weights_of_one_change_nothing_and_weights_of_zero_teach_nothing(method)
 
     assert_same_model(learned(X, np.ones(len(X))), learned(X))
     assert_same_micro_clusters(learned(X, WEIGHTS == 1), learned(X[WEIGHTS == 1]))
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_tuning_sees_the_density_that_weights_stand_for(method):
+    rows, y = datasets.gaussian(200_000)
+    cells, which, counts = np.unique(rows.round(1), axis=0, return_inverse=True, return_counts=True)
+    order = np.random.default_rng(0).permutation(len(cells))
+    model = getattr(CODAS(), method)(cells[order], sample_weight=counts[order])
+    assert measures(y, model.predict(cells)[which.ravel()])["ari"] > 0.9
 
 
 def test_a_huge_weight_passes_its_halvings_at_once():

@@ -6,9 +6,9 @@ from codas_gpu.core.parameters import Rules
 from codas_gpu.core.state import Membership
 from codas_gpu.engine.learner import Learner
 from codas_gpu.engine.rebuild import offers, with_ids_handed_on
+from codas_gpu.model.tuning.grouping import NO_EVIDENCE
+from codas_gpu.model.tuning.neighbourhoods import NOISE
 from codas_gpu.model.tuning.replay import Replay
-
-NOISE, NO_EVIDENCE = -1, -2  # the groups that are no clusters
 
 
 def settled_clusters(

@@ -24,7 +24,7 @@ class Kept(NamedTuple):
 
     rows: np.ndarray  # (n, d) float64, unscaled
     positions: np.ndarray  # int64: each one's row in the stream
-    weights: np.ndarray  # int64
+    weights: np.ndarray  # int64; halved with the counts, but never to 0
     keys: np.ndarray  # float64
 
     @classmethod
@@ -32,6 +32,15 @@ class Kept(NamedTuple):
         return cls(
             np.empty((0, n_features)), np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
         )
+
+    def copies(self) -> np.ndarray:
+        """How many rows of an unweighted sample each row stands for.
+
+        A heavy row was likelier to be kept, which has already counted for part of its weight.
+        """
+        is_thinned = len(self.keys) >= capacity(self.rows.shape[1])
+        share = self.keys.max() if is_thinned else 1.0
+        return np.ceil(self.weights * share).astype(np.int64)
 
     def chosen(self, which: np.ndarray | slice) -> "Kept":
         return Kept(*(array[which] for array in self))
@@ -80,7 +89,8 @@ class KeptRows:
     def halve(self, times: int) -> None:
         kept = self.kept()
         keys = np.ldexp(kept.keys, min(times, 128))
-        self._hold(kept._replace(keys=keys).chosen(keys <= 1))
+        weights = (kept.weights >> min(times, 63)).clip(min=1)
+        self._hold(kept._replace(keys=keys, weights=weights).chosen(keys <= 1))
 
     def _append(self, new: Kept) -> None:
         size = self._size + len(new.keys)

@@ -42,11 +42,12 @@ class Neighbourhoods(NamedTuple):
         return self.copies / np.median(self.copies)
 
 
-def distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def distinct(rows: np.ndarray, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The different rows, shuffled by the hashes of their positions, and the copies of each."""
     keys = np.empty(len(rows), np.uint64)
     _hash_rows(frozen(np.ascontiguousarray(rows).view(np.uint64)), keys)
-    _, first, copies = np.unique(keys, return_index=True, return_counts=True)
+    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+    copies = np.bincount(which, weights).astype(np.int64)
     order = np.argsort(hashes(first + 2**62))  # the offset sets these apart from the sampling's
     return frozen(rows[first[order]]), copies[order]
 

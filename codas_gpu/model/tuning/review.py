@@ -49,7 +49,9 @@ def review(learner: Learner, evidence: Evidence, limit: int) -> Verdict | None:
     rows = scaling.apply(kept.rows)
     found = evidence.surveyed
     if not found and not given.all_given:
-        found = survey(rows, learner.neighbours)
+        copies = kept.copies()
+        least = (given.min_samples or 0) * int(copies.sum()) / max(int(learner.counts().sum()), 1)
+        found = survey(rows, learner.neighbours, least, copies)
     if found and given.radius is None and evidence.may_replay:
         low, high = found.radii
         if scaling is not evidence.scaling or not low <= rules.radius <= high:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import uint64
 
-from codas_gpu.model.input import Batch
+from codas_gpu.core.scaling import Scaling
+from codas_gpu.model.input import Batch, blank_rows
 from codas_gpu.runtime.jit import frozen, kernel
 
 MOST_ROWS = 12_000
@@ -20,6 +21,7 @@ _PAGE_ROWS = 2**16
 class Sample(NamedTuple):
     rows: np.ndarray  # unscaled float64, in the input's order
     positions: np.ndarray  # of those rows in the input
+    weights: np.ndarray | None = None
 
     @classmethod
     def of(cls, batch: Batch) -> "Sample":
@@ -27,8 +29,9 @@ class Sample(NamedTuple):
         counted = None if batch.weights is None else np.flatnonzero(batch.weights)
         n_rows = batch.n_rows if counted is None else len(counted)
         positions = sample_positions(n_rows, sample_size(batch.n_features))
-        rows = batch.on_host(positions if counted is None else counted[positions])
-        return cls(rows.astype(np.float64, copy=False), positions)
+        chosen = positions if counted is None else counted[positions]
+        weights = None if batch.weights is None else batch.weights[chosen]
+        return cls(batch.on_host(chosen).astype(np.float64, copy=False), positions, weights)
 
     @classmethod
     def none(cls, n_features: int) -> "Sample":
@@ -38,8 +41,16 @@ class Sample(NamedTuple):
         """The sample that a smaller size would have given."""
         if len(self.rows) <= size:
             return self
-        chosen = np.sort(np.argpartition(hashes(self.positions), size - 1)[:size])
-        return Sample(self.rows[chosen], self.positions[chosen])
+        return self.chosen(np.sort(np.argpartition(hashes(self.positions), size - 1)[:size]))
+
+    def without_blanks(self, scaling: Scaling) -> "Sample":
+        """The sample less its rows of zeros under `scale="unit"`, which teach nothing."""
+        blank = blank_rows(self.rows, scaling)
+        return self.chosen(np.delete(np.arange(len(self.rows)), blank)) if len(blank) else self
+
+    def chosen(self, which: np.ndarray) -> "Sample":
+        weights = None if self.weights is None else self.weights[which]
+        return Sample(self.rows[which], self.positions[which], weights)
 
 
 class Sampler:

@@ -31,17 +31,19 @@ class Survey(NamedTuple):
     horizons: np.ndarray  # how far from each its group may be taken to extend
 
 
-def survey(rows: np.ndarray, search: Search, least: float = 0) -> Survey:
+def survey(
+    rows: np.ndarray, search: Search, least: float = 0, weights: np.ndarray | None = None
+) -> Survey:
     """The survey of scaled float64 rows.
 
     `least` is a given `min_samples`, in rows of this sample: the radius must gather that many.
     """
-    points, copies = distinct(rows)
+    points, copies = distinct(rows, weights)
     n, n_features = points.shape
     groups, horizons = np.arange(n), np.zeros(n)
     if n == 1:
         return Survey(None, (0.0, np.inf), points, copies, groups, horizons)
-    if n == 2 or (n <= NEIGHBOURS and len(rows) >= 2 * n):  # a few values: each is a group
+    if n == 2 or (n <= NEIGHBOURS and copies.sum() >= 2 * n):  # a few values: each is a group
         gap = float(nearest_others(points, 1, search)[1].min())
         radii = Radii(best=gap / 4, low=gap / 100, high=gap / 3)
     else:
