@@ -17,6 +17,7 @@ NOISE = -1  # the group of a point that belongs to none
 NEIGHBOURS = 12  # of each point, in a sample of 144 points or more
 _SHORTEST = 1e-150  # a length whose square underflows counts as this
 _PROBE_PAIRS = 1024
+_THINNING = 10  # the greatest step
 
 
 class Neighbourhoods(NamedTuple):
@@ -36,6 +37,27 @@ class Neighbourhoods(NamedTuple):
         horizons = lengths[:, k:] * (1 + 2.0**-20)  # so that equal lengths have equal weights
         weights = (horizons - lengths[:, :k]) / (horizons - lengths[:, :1])
         return cls(points, copies, who[:, :k].astype(np.int64, order="C"), lengths[:, :k], weights)
+
+    def thinned(self, fewest: int, search: Search) -> tuple["Neighbourhoods", int]:
+        """Wider neighbourhoods, among every so-manyth point while `fewest` remain; and that step."""
+        step = min(len(self.points) // fewest, _THINNING)
+        if step < 2:
+            return self, 1
+        points = frozen(np.ascontiguousarray(self.points[::step]))
+        return Neighbourhoods.of(points, self.copies[::step], search), step
+
+    def dimension(self, ranks: int = NEIGHBOURS) -> float:
+        """The intrinsic dimension, from how the lengths grow over the first `ranks` neighbours.
+
+        For ranks i < k, (lengthᵢ / lengthₖ)^dimension is distributed as Beta(i, k − i), whose
+        median is about (i − ⅓) / (k − ⅔).
+        """
+        k, n_features = min(ranks, self.who.shape[1]), self.points.shape[1]
+        i = max(1, k // 4)
+        growth = ln(float(np.median(self.lengths[:, k - 1] / self.lengths[:, i - 1])))
+        if growth <= 0:
+            return float(n_features)
+        return float(np.clip(ln((k - 2 / 3) / (i - 1 / 3)) / growth, 1, n_features))
 
     def masses(self) -> np.ndarray:
         """The copies relative to the usual number, so that repeating every row changes nothing."""
@@ -68,20 +90,6 @@ def nearest_others(points: np.ndarray, k: int, search: Search) -> tuple[np.ndarr
     """Each point's `k` nearest other points, and their distances."""
     who, squares = search(points, points, k + 1, np.inf)
     return who[:, 1:], np.sqrt(squares[:, 1:]).clip(_SHORTEST)
-
-
-def dimension(lengths: np.ndarray, n_features: int) -> float:
-    """The intrinsic dimension, from how the lengths grow over the last three quarters of the ranks.
-
-    For ranks i < k, (lengthᵢ / lengthₖ)^dimension is distributed as Beta(i, k − i), whose median is
-    about (i − ⅓) / (k − ⅔).
-    """
-    k = lengths.shape[1]
-    i = max(1, k // 4)
-    growth = ln(float(np.median(lengths[:, k - 1] / lengths[:, i - 1])))
-    if growth <= 0:
-        return float(n_features)
-    return float(np.clip(ln((k - 2 / 3) / (i - 1 / 3)) / growth, 1, n_features))
 
 
 def unrelated_distance(points: np.ndarray, groups: np.ndarray) -> float:

@@ -12,7 +12,6 @@ from codas_gpu.model.tuning.neighbourhoods import (
     NEIGHBOURS,
     Neighbourhoods,
     Search,
-    dimension,
     distinct,
     nearest_others,
 )
@@ -20,6 +19,7 @@ from codas_gpu.model.tuning.radius import Radii, radii_for
 from codas_gpu.model.tuning.valleys import valleys
 
 _MANY_DIMENSIONS = 5.5  # from here on, shared edges tell more than densities do
+_FEWEST_THINNED = 400  # points, which leave some dozens of micro-clusters at the largest radius
 
 
 class Survey(NamedTuple):
@@ -39,7 +39,7 @@ def survey(
     `least` is a given `min_samples`, in rows of this sample: the radius must gather that many.
     """
     points, copies = distinct(rows, weights)
-    n, n_features = points.shape
+    n = len(points)
     groups, horizons = np.arange(n), np.zeros(n)
     if n == 1:
         return Survey(None, (0.0, np.inf), points, copies, groups, horizons)
@@ -49,10 +49,11 @@ def survey(
     else:
         graph = Neighbourhoods.of(points, copies, search)
         # Clusters smaller than a neighbourhood show their dimension only in the first few ranks.
-        dimensions = max(dimension(graph.lengths[:, :k], n_features) for k in (3, NEIGHBOURS))
+        dimensions = max(graph.dimension(), graph.dimension(ranks=3))
         if dimensions >= _MANY_DIMENSIONS:
-            groups = communities(graph)
+            groups, wider = communities(graph), (graph, 1)
         else:
             groups, horizons = valleys(graph, search), graph.lengths[:, -1]
-        radii = radii_for(graph, groups, dimensions, least)
+            wider = graph.thinned(_FEWEST_THINNED, search)
+        radii = radii_for(graph, wider, groups, dimensions, least)
     return Survey(radii.best, (radii.low, radii.high), points, copies, groups, horizons)

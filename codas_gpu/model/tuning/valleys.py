@@ -12,15 +12,7 @@ import numpy as np
 
 from codas_gpu.model.tuning.background import is_background
 from codas_gpu.model.tuning.clouds import are_clouds
-from codas_gpu.model.tuning.neighbourhoods import (
-    NEIGHBOURS,
-    NOISE,
-    Neighbourhoods,
-    Search,
-    dimension,
-    ln,
-    nearest_others,
-)
+from codas_gpu.model.tuning.neighbourhoods import NOISE, Neighbourhoods, Search, ln
 from codas_gpu.model.tuning.regions import Regions, merged, patches
 from codas_gpu.runtime.jit import kernel
 
@@ -32,7 +24,7 @@ _NECK = 0.19  # and by this for each factor of e by which it is narrower than th
 _DEEPER_SIDE = 0.2  # the share that the deeper side has in its depth
 _PATCH_WIDTH = 1 / 20  # the least width of a region, as a share of its inner weight,
 _PATCH_WEIGHT = 60  # which counts up to that of two or three patches
-_THINNING = 10  # the shapes' dimension is read from one point in so many
+_FEWEST_THINNED = 72  # points from which to read the dimension of the shapes
 
 
 def valleys(graph: Neighbourhoods, search: Search) -> np.ndarray:
@@ -43,7 +35,8 @@ def valleys(graph: Neighbourhoods, search: Search) -> np.ndarray:
     judge = partial(_is_shallow, levels, densest_first)
     regions = merged(patches(graph, np.zeros(len(levels)), heights), partial(judge, _CLOUD_BAR))
     if len(regions.borders.a) and not are_clouds(graph, regions):
-        bar = _BAR + _THREAD_BAR / _shape_dimension(graph, search)
+        # On the scale of a hundred points, rings and threads have a dimension of about 1.
+        bar = _BAR + _THREAD_BAR / graph.thinned(_FEWEST_THINNED, search)[0].dimension()
         regions = merged(regions, partial(judge, bar))
     return np.where(is_background(regions, levels), NOISE, regions.of_point)
 
@@ -52,15 +45,8 @@ def _levels(graph: Neighbourhoods) -> np.ndarray:
     """Each point's level, from the volume and the mass of its neighbourhood. The usual one is 0."""
     spans = np.cumsum(graph.lengths, axis=1)[:, -1]  # in order, which `sum` may not be
     masses = graph.copies + graph.copies[graph.who].sum(axis=1)
-    volumes = dimension(graph.lengths, graph.points.shape[1]) * ln(spans / np.median(spans))
+    volumes = graph.dimension() * ln(spans / np.median(spans))
     return volumes - ln(masses / np.median(masses))
-
-
-def _shape_dimension(graph: Neighbourhoods, search: Search) -> float:
-    """The dimension on the scale of a hundred points: about 1 for rings and threads."""
-    step = int(np.clip(len(graph.points) // (6 * NEIGHBOURS), 1, _THINNING))
-    some = np.ascontiguousarray(graph.points[::step])
-    return dimension(nearest_others(some, graph.who.shape[1], search)[1], some.shape[1])
 
 
 def _is_shallow(
