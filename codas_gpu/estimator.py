@@ -224,7 +224,7 @@ class CODAS(ClusterMixin, BaseEstimator):
 
     def release_memory(self) -> Self:
         """Give back the working memory, on a GPU too. The next call takes what it needs again."""
-        self._lock.write(lambda: self._fitted().learner.release())
+        self._lock.write(lambda: self._fitted().release())
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:

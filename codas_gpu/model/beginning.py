@@ -5,7 +5,7 @@ import numpy as np
 from codas_gpu.core.parameters import LARGEST_COUNT, Parameters
 from codas_gpu.core.state import State
 from codas_gpu.model.clock import Clock
-from codas_gpu.model.history import History
+from codas_gpu.model.history.assembly import blank_history
 from codas_gpu.model.snapshot import Snapshot, Tuning
 from codas_gpu.model.tuning.kept_rows import capacity
 from codas_gpu.model.tuning.sampling import Sample
@@ -25,7 +25,7 @@ def for_stream(parameters: Parameters, n_features: int) -> Snapshot:
         first_scaling(parameters, n_features),
         state,
         clock,
-        History.blank(state, rules, clock),
+        blank_history(state, rules, clock),
         None if is_fixed else Tuning.begun(parameters, Schedule(), n_features),
     )
 

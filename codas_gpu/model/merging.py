@@ -9,7 +9,7 @@ from codas_gpu.core.state import State
 from codas_gpu.engine.choice import open_learner
 from codas_gpu.engine.learner import learn_all
 from codas_gpu.errors import CapacityError
-from codas_gpu.model.history import History
+from codas_gpu.model.history.assembly import merged_history
 from codas_gpu.model.snapshot import Snapshot, Tuning
 from codas_gpu.model.tuning.kept_rows import Kept, keys_of
 from codas_gpu.model.tuning.sampling import Sample
@@ -42,9 +42,9 @@ def merged(model: Snapshot, shard: Snapshot, backend: str) -> Snapshot:
     ids, core = state.ids[takers], other.ids >= 0
     state = _joined(state, ids[core], ids[other.membership.oldest_members()[core]])
     clock = model.clock._replace(rows=model.clock.rows + shard.clock.rows)
-    return model._replace(
-        state=state, clock=clock, history=History.blank(state, model.rules, clock)
-    )
+    histories = model.history, shard.history
+    history = merged_history(*histories, model.clock.rows, takers, state, model.rules)
+    return model._replace(state=state, clock=clock, history=history)
 
 
 def keeping(model: Snapshot, tuning: Tuning | None, sample: Sample) -> Snapshot:

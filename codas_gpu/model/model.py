@@ -153,6 +153,11 @@ class Model:
         """The numbers of micro-clusters and of clusters."""
         return self.learner.sizes()
 
+    def release(self) -> None:
+        """Give back the working memory."""
+        self.settle().history.landmarks.release()
+        self.learner.release()
+
     def continue_with(self, wanted: Parameters) -> None:
         """Take up a new `max_micro_clusters`, and refuse any other change."""
         self.parameters = self.parameters.continued(wanted)
@@ -188,7 +193,7 @@ class Model:
             nonlocal done
             stop = stream.clock.rows - first_row
             rows = Batch(batch.rows[done:stop])
-            scores[done:stop], done = stream.history.scorer.scores(rows, stream.learner), stop
+            scores[done:stop], done = stream.history.landmarks.scores(rows, stream.learner), stop
 
         stream.history.before_renewal = score_learned_rows
         try:
@@ -208,7 +213,7 @@ class Model:
         if not self._singles:  # single samples stop short of the next renewal of the landmarks
             stream.catch_up()
         refuse_overflow(batch, stream.scaling)
-        return float(stream.history.scorer.scores(batch, stream.learner)[0])
+        return float(stream.history.landmarks.scores(batch, stream.learner)[0])
 
     def clusters(self) -> "pa.Table":
         from codas_gpu.model.history.tables import cluster_table  # Arrow is slow to import

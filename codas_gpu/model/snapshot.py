@@ -7,7 +7,7 @@ from codas_gpu.core.parameters import Parameters, Rules
 from codas_gpu.core.scaling import Scaling
 from codas_gpu.core.state import State
 from codas_gpu.model.clock import Clock
-from codas_gpu.model.history import Records
+from codas_gpu.model.history.records import Records
 from codas_gpu.model.tuning.kept_rows import Kept
 from codas_gpu.model.tuning.schedule import Schedule
 

@@ -232,7 +232,7 @@ class RunningStream:
         self._tell_history(Revision(cause, before, sources, np.arange(len(sources))))
 
     def _tell_history(self, revision: Revision) -> None:
-        self.history.revise(revision, self.learner, self.scaling, self.clock)
+        self.history.revise(revision, self.learner, self.clock)
 
     def _last_rows(self) -> np.ndarray:
         return self.history.last_rows(self.learner)

@@ -4,24 +4,21 @@ docs/watching.md states the rules, and reference/watching.py is the same in NumP
 """
 
 from collections.abc import Callable
+from datetime import timedelta
 from typing import NamedTuple
 
 import numpy as np
 
 from codas_gpu.core.clusters import Arrivals
-from codas_gpu.core.parameters import Rules
 from codas_gpu.core.scaling import Scaling
-from codas_gpu.core.state import State
+from codas_gpu.core.state import Membership
 from codas_gpu.engine.learner import Learner
 from codas_gpu.model.clock import Clock
 from codas_gpu.model.history.arrivals import enter
-from codas_gpu.model.history.landmarks import Landmarks, Scorer
-from codas_gpu.model.history.ledger import CLUSTER, EVENT, FRAME, MICRO, NONE, TOTALS, Ledger
-from codas_gpu.model.history.news import BOTH, NEITHER, THE_FRESH, Log
-from codas_gpu.model.history.records import Records, is_valid, landmarks_of, ledger_of, packed
-from codas_gpu.model.history.revisions import Revision, inherit, recombined, revised
-
-__all__ = ["History", "Records", "Revision", "Stretch"]
+from codas_gpu.model.history.landmarks import Landmarks, renewal_interval
+from codas_gpu.model.history.news import ALL, FRESH, NOBODY, Log
+from codas_gpu.model.history.records import Records, landmark_records, ledger_of, records_of
+from codas_gpu.model.history.revisions import hand_on, recombined, regrouped, renumber
 
 _NOT_GIVEN = np.empty(0, np.int64)
 
@@ -35,44 +32,38 @@ class Stretch(NamedTuple):
     times: np.ndarray | None  # never decreasing; None if they came without timestamps
 
 
+class Revision(NamedTuple):
+    """A halving, a rebuild, a review or a renumbering that has just taken place.
+
+    The arrays list the parts that the present micro-clusters are made of. A part is a whole former
+    micro-cluster or, where a review learned its kept rows again, one of those rows.
+    """
+
+    cause: str  # "halving", "rebuild", "review" or "renumbering"
+    before: Membership
+    sources: np.ndarray  # each part's former micro-cluster
+    holders: np.ndarray  # and its present one
+    positions: np.ndarray | None = None  # a kept row's place in the stream; -1 for other parts
+    distances: np.ndarray | None = None  # a part's D to the centre that absorbed it, or inf
+
+
 class History:
     """Each method either succeeds or changes nothing, as it is called again after a failure."""
 
-    is_valid = staticmethod(is_valid)
-
     def __init__(self, records: Records, scaling: Scaling) -> None:
         self.ledger, self.log = ledger_of(records), Log(records["events"])
-        self.scorer = Scorer(landmarks_of(records), scaling)
-        self.before_renewal: Callable[[], None] | None = (
-            None  # called while `scorer` is the old one
-        )
-
-    @staticmethod
-    def blank(state: State, rules: Rules, clock: Clock) -> Records:
-        """The records for micro-clusters of which no history is known.
-
-        They count as seen from the first row to the last, and their births as already told.
-        """
-        micro = np.zeros(len(state.counts), MICRO)
-        micro["size"], micro["row_sum"] = 1, (clock.rows - 1) / 2
-        micro["first_time"], micro["last_time"] = clock.start, clock.latest
-        micro["last_row"], micro["slot"] = clock.rows - 1, NONE
-        micro["exemplars"], micro["distances"] = NONE, np.inf
-        totals = np.zeros(1, TOTALS)
-        totals["frame_spacing"], totals["frame_due"] = 1, clock.rows
-        empty = Ledger(micro[:0], np.empty(0, CLUSTER), _NOT_GIVEN, totals, np.empty(0, FRAME))
-        ledger, heirs = revised(empty, micro, state.counts, state.membership, halved=False)
-        if len(micro):
-            untold = np.empty(len(micro), EVENT)
-            inherit(empty, ledger, heirs, False, BOTH, clock.rows - 1, clock.latest, untold)
-            ledger.totals["n_events"] = 0
-        landmarks = Landmarks.chosen(
-            state.counts, state.centres.__getitem__, state.seen, rules.radius
-        )
-        return packed(ledger, len(micro), np.empty(0, EVENT), landmarks)
+        radius, self._renewal_due = records["renewal"][0].tolist()
+        self.landmarks = Landmarks(records["landmarks"], radius, scaling)
+        # A call that wants scores sets this, to score its rows before their landmarks are replaced.
+        self.before_renewal: Callable[[], None] | None = None
 
     def records(self, learner: Learner) -> Records:
-        return packed(self.ledger, learner.sizes()[0], self.log.latest(), self.scorer.landmarks)
+        landmarks = landmark_records(
+            self.landmarks.centres, self.landmarks.radius, self._renewal_due
+        )
+        return (
+            records_of(self.ledger, learner.sizes()[0]) | landmarks | {"events": self.log.latest()}
+        )
 
     @property
     def n_events(self) -> int:
@@ -87,17 +78,16 @@ class History:
         return self.ledger.micro["last_row"][: learner.sizes()[0]].copy()
 
     def samples_until_due(self, learner: Learner) -> int:
-        """The samples before `renew` must be called."""
-        return self.scorer.landmarks.due - learner.seen
+        """Once this is 0 or less, `renew` must be called."""
+        return self._renewal_due - learner.seen
 
     def renew(self, learner: Learner, scaling: Scaling) -> None:
         """Choose the landmarks for the scores of the rows to come."""
-        counts, radius = learner.counts(), learner.rules.radius
-        landmarks = Landmarks.chosen(counts, learner.chosen_centres, learner.seen, radius)
-        scorer = Scorer(landmarks, scaling)
+        landmarks = self.landmarks.renewed(self.ledger, learner, scaling)
+        due = learner.seen + renewal_interval(int(self.ledger.totals["size"][0]))
         if self.before_renewal:
             self.before_renewal()
-        self.scorer = scorer
+        self.landmarks, self._renewal_due = landmarks, due
 
     def note(self, stretch: Stretch, learner: Learner, clock: Clock) -> None:
         arrivals, rows, weights, times = stretch
@@ -107,39 +97,29 @@ class History:
         times = _NOT_GIVEN if times is None else times
         self.log.extend(enter(self.ledger, *arrivals, rows, weights, times, clock.latest, events))
 
-    def revise(self, revision: Revision, learner: Learner, scaling: Scaling, clock: Clock) -> None:
-        if revision.cause == "renumbering":
-            self._renumber(clock)
-            return
-        old, counts, halved = self.ledger, learner.counts(), revision.cause == "halving"
-        if revision.positions is None:
-            micro = old.micro.take(revision.sources)
+    def revise(self, revision: Revision, learner: Learner, clock: Clock) -> None:
+        cause, before, sources, holders, positions, distances = revision
+        old, log, counts, halved = self.ledger, self.log, learner.counts(), cause == "halving"
+        if cause == "renumbering":
+            records = records_of(old, len(counts)) | {"events": log.latest()}
+            renumber(records)
+            old, log = ledger_of(records), Log(records["events"])
+        if positions is None or distances is None:
+            micro = old.micro.take(sources)
         else:
-            micro = recombined(old.micro, revision, len(counts))
-            self.renew(learner, scaling)
-        new, heirs = revised(old, micro, counts, learner.membership(), halved)
-        events = self.log.room(len(heirs) + len(micro))
-        at_once = NEITHER if halved else THE_FRESH if len(heirs) else BOTH
-        count = inherit(old, new, heirs, halved, at_once, clock.rows - 1, clock.latest, events)
-        self.log.extend(count)
-        self.ledger = new
+            micro = recombined(old.micro, sources, holders, positions, distances, len(counts))
 
-    def _renumber(self, clock: Clock) -> None:
-        """Number the present clusters from 0, and those that are gone from −2 downwards."""
-        old = self.ledger
-        micro, clusters = old.present(np.count_nonzero(old.micro["size"]))
-        present, totals = clusters["id"].copy(), old.totals.copy()
-        frames, events = old.frames.copy(), self.log.latest()
-        named = [events["cluster"], events["other"], frames["ids"][: totals["n_frames"][0]]]
-        gone = np.setdiff1d(np.concatenate([ids.ravel() for ids in named]), [NONE, *present])
-        for ids in named:
-            number = np.where(
-                np.isin(ids, gone), -2 - np.searchsorted(gone, ids), np.searchsorted(present, ids)
-            )
-            ids[...] = np.where(ids == NONE, NONE, number)
-        clusters["id"], totals["n_slots"] = np.arange(len(clusters)), len(clusters)
-        new = ledger_of({"micro": micro, "clusters": clusters, "totals": totals, "frames": frames})
-        log = Log(events)
-        room = log.room(len(clusters))
-        log.extend(inherit(new, new, _NOT_GIVEN, False, BOTH, clock.rows - 1, clock.latest, room))
+        # The first clusters, and those at the end of a fit, have had no chance to last.
+        at_once = (
+            NOBODY if halved else ALL if cause == "renumbering" or not before.next_id else FRESH
+        )
+        membership = learner.membership()
+        new = regrouped(old, micro, counts, membership, halved)
+        events = log.room(old.totals["n_slots"][0] + learner.sizes()[1])
+        count = hand_on(old, new, membership.merges, halved, at_once, clock, events)
+        log.extend(count)
         self.ledger, self.log = new, log
+        # The clock halves between two rows. Waiting for the next sample gives a row the same score
+        # whether it is scored before its timestamp is known, or as it is learned.
+        by_clock = halved and isinstance(learner.rules.half_life, timedelta)
+        self._renewal_due = min(self._renewal_due, learner.seen + by_clock)

@@ -36,7 +36,9 @@ def enter(
     n_events = next_join = sample = 0
     while True:
         stop = joins[next_join, 0] if next_join < len(joins) else len(labels)
-        sample = _enter_plain(ledger, labels, takers, distances, rows, weights, times, time, sample, stop)
+        sample = _enter_plain(
+            ledger, labels, takers, distances, rows, weights, times, time, sample, stop
+        )
         if sample == len(labels):
             ledger.totals[0].n_events += n_events
             return n_events
@@ -66,7 +68,9 @@ def enter(
             totals.largest = max(totals.largest, cluster.size)
             if not cluster.announced:
                 cluster.earned += weight if was_core else 0
-                n_events = news.consider(ledger, micro.slot, news.NEITHER, row, time, events, n_events)
+                n_events = news.consider(
+                    ledger, micro.slot, news.NOBODY, row, time, events, n_events
+                )
         _add(micro, weight, row)
         if row >= totals.frame_due:
             add_frame(ledger, row, time)
@@ -91,7 +95,12 @@ def _enter_plain(
     Unsigned indexes spare Numba's test for negative ones.
     """
     totals, last = ledger.totals[0], uint64(len(takers) - 1)
-    size, row_sum, largest, frame_due = totals.size, totals.row_sum, totals.largest, totals.frame_due
+    size, row_sum, largest, frame_due = (
+        totals.size,
+        totals.row_sum,
+        totals.largest,
+        totals.frame_due,
+    )
     sample = uint64(start)
     while sample < uint64(stop):
         ahead = int64(takers[min(sample + uint64(_SAMPLES_AHEAD), last)])

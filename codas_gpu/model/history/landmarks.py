@@ -1,53 +1,110 @@
-"""Scores at arrival: distances to a copy of the well-established micro-clusters.
+"""Scores at arrival: distances to the landmarks, a copy of the well-established centres.
 
 The copy is renewed at moments that depend on the samples alone, so a row's score does not depend
-on where the calls begin and end, and learning pays only for the copying until a score is wanted.
+on where the calls begin and end. Until a score is wanted, learning pays only for the copying.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from codas_gpu.backends.contract import Samples
 from codas_gpu.backends.memory import to_host
-from codas_gpu.core.parameters import LARGEST_COUNT, Rules
+from codas_gpu.core.disjoint_set import root
+from codas_gpu.core.parameters import LARGEST_COUNT, SMALLEST_RADIUS, Rules
 from codas_gpu.core.scaling import Scaling
 from codas_gpu.core.state import State
 from codas_gpu.engine.learner import Learner
+from codas_gpu.model.history.ledger import NONE, Ledger
 from codas_gpu.model.input import Batch, blank_rows, scaled
+from codas_gpu.runtime.jit import kernel
 
-_MOST_LANDMARKS = 4096
+# The micro-clusters of highest standing that have this share of all standing are landmarks. So are
+# those with at least half the standing of the last of them, so that equals are treated alike.
 _COVERED = 0.9
+# A cluster with this share of all standing has landmarks, however thinly it is spread: its members
+# with at least a quarter of the standing of its best.
+_CLUSTER_SHARE = 0.01
+
+# Between renewals the total count grows by a quarter. A renewal costs about as much as a thousand
+# samples, so a young stream goes on for this many samples, or until its count has grown fivefold.
+_SHORTEST_INTERVAL = 4096
+# Up to this many values, copying all centres is quicker than choosing the landmarks among them.
+_MOST_UNSIFTED_VALUES = 2**21
 
 
-class Landmarks(NamedTuple):
-    centres: Samples  # they stay on a GPU until they are scored against or saved
-    radius: float  # the unit of the scores
-    due: int  # they are renewed once this many samples have been learned
+class Standings(NamedTuple):
+    """How well established each micro-cluster is, and the slot of its cluster."""
+
+    values: np.ndarray
+    slots: np.ndarray
 
     @classmethod
-    def chosen(
-        cls, counts: np.ndarray, copy: Callable[[np.ndarray], Samples], seen: int, radius: float
-    ) -> "Landmarks":
-        """`copy` gives the centres of the micro-clusters that it is passed."""
-        order = np.argsort(-counts, kind="stable")[:_MOST_LANDMARKS]
-        total = int(counts.sum())
-        count = np.searchsorted(np.cumsum(counts[order]), _COVERED * total) + 1
-        return cls(copy(np.sort(order[:count])), radius, seen + max(total // 2, 1))
+    def of(cls, ledger: Ledger, n_micro: int) -> "Standings":
+        standings = cls(np.empty(n_micro), np.empty(n_micro, np.int64))
+        _rate(ledger, *standings)
+        return standings
+
+    def established(self) -> np.ndarray:
+        """The micro-clusters whose centres are landmarks."""
+        values, slots = self
+        if not len(values):
+            return slots
+        falling = np.sort(values)[::-1]
+        sums = np.cumsum(falling)
+        is_high = values >= falling[np.searchsorted(sums, _COVERED * sums[-1])] / 2
+        totals = np.bincount(slots + 1, values)
+        np.maximum.at(best := np.zeros(len(totals)), slots + 1, values)
+        matters = (slots != NONE) & (totals[slots + 1] >= _CLUSTER_SHARE * sums[-1])
+        return np.flatnonzero(is_high | (matters & (values >= best[slots + 1] / 4)))
 
 
-class Scorer:
-    """Searches one set of landmarks, on a learner of their own that is opened when first needed."""
+@kernel
+def _rate(ledger: Ledger, values: np.ndarray, slots: np.ndarray) -> None:
+    """A micro-cluster's standing grows with its count, and more with how long it has been in use.
 
-    def __init__(self, landmarks: Landmarks, scaling: Scaling) -> None:
-        self.landmarks, self._scaling = landmarks, scaling
+    That span is measured from its mean row to the nearer of its first and last, so a burst stays a
+    burst even if a stray row comes long before or after it.
+    """
+    for i in range(len(values)):
+        micro = ledger.micro[i]
+        middle = micro.row_sum / micro.size
+        span = 1 + max(min(middle - micro.first_row, micro.last_row - middle), 0.0)
+        values[i] = micro.size * (span * span)
+        slots[i] = NONE if micro.slot == NONE else root(ledger.parents, micro.slot)
+
+
+class Landmarks:
+    """One set of landmarks. They stay in the backend's memory until they are searched or saved."""
+
+    def __init__(
+        self, centres: Samples, radius: float, scaling: Scaling, unsifted: Standings | None = None
+    ) -> None:
+        """With `unsifted`, the `centres` are those of all micro-clusters."""
+        self._held, self.radius, self._scaling = (centres, unsifted), radius, scaling
         self._searcher: Learner | None = None
 
+    def renewed(self, ledger: Ledger, learner: Learner, scaling: Scaling) -> "Landmarks":
+        (n_micro, n_clusters), radius = learner.sizes(), learner.rules.radius
+        centres, standings = self._held[0], Standings.of(ledger, n_micro)
+        if not n_micro or (radius == SMALLEST_RADIUS and not n_clusters):  # it is yet to be tuned
+            return Landmarks(np.empty((0, centres.shape[1])), radius, scaling)
+        if n_micro * centres.shape[1] <= _MOST_UNSIFTED_VALUES:
+            return Landmarks(learner.chosen_centres(np.arange(n_micro)), radius, scaling, standings)
+        return Landmarks(learner.chosen_centres(standings.established()), radius, scaling)
+
+    @property
+    def centres(self) -> np.ndarray:
+        """Threads that save the model may ask for them at once."""
+        held, unsifted = self._held
+        centres = to_host(held, None if unsifted is None else unsifted.established())
+        self._held = centres, None
+        return centres
+
     def scores(self, batch: Batch, learner: Learner) -> np.ndarray:
-        """Minus each row's distance in radii, on the backend of `learner`."""
+        """Minus each row's distance to the nearest one, in radii. `learner` says which backend."""
         scores = np.zeros(batch.n_rows)
-        if not (batch.n_rows and len(self.landmarks.centres)):
+        if not (batch.n_rows and len(self.centres)):
             return scores
         self._searcher = searcher = self._searcher or self._opened(learner)
         for start, page in batch.pages(searcher.batch_rows, self._scaling):
@@ -56,11 +113,16 @@ class Scorer:
             scores[start : start + len(page)] = -np.sqrt(ratios)
         return scores
 
+    def release(self) -> None:
+        self._searcher = None
+
     def _opened(self, learner: Learner) -> Learner:
-        centres, radius, _ = self.landmarks
-        n, rules, empty = len(centres), Rules(radius, LARGEST_COUNT), State.empty(0)
-        one_cluster = empty.membership._replace(ids=np.zeros(n, np.int64), next_id=1)
-        spreads = np.full(n, rules.squared_radius)
-        return learner.restarted(
-            State(to_host(centres), np.ones(n, np.int64), spreads, one_cluster, n), rules
-        )
+        count, rules = len(self.centres), Rules(self.radius, LARGEST_COUNT)
+        ones, spreads = np.ones(count, np.int64), np.full(count, rules.squared_radius)
+        one_cluster = State.empty(1).membership._replace(ids=ones - 1, next_id=1)
+        return learner.restarted(State(self.centres, ones, spreads, one_cluster, count), rules)
+
+
+def renewal_interval(total_count: int) -> int:
+    """The number of samples from one renewal to the next, unless a revision comes first."""
+    return max(total_count // 4, min(4 * total_count, _SHORTEST_INTERVAL), 1)

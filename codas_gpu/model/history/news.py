@@ -12,14 +12,14 @@ KINDS = ("born", "merged", "split", "died")
 BORN, MERGED, SPLIT, DIED = range(4)
 MOST_EVENTS = 10_000  # that a model remembers
 
-_FEWEST_FRESH, _FEWEST_LARGE = 8, 20  # samples
+_FEWEST_FRESH, FEWEST_LARGE = 8, 20  # samples
 _LARGEST_TO_LARGE = 8  # a cluster is large if the largest is at most this many times its size,
 _TOTAL_TO_LARGE = 100  # or if the total count is at most this many times its size
 _AMPLE, _AMPLE_FOR_FIRST = 256, 16  # earned samples
 _FRESH_AGE, _FRESH_DEVIATIONS = 0.65, 2.0
 
 # Which clusters `consider` announces without waiting for them to last.
-NEITHER, THE_FRESH, BOTH = range(3)
+NOBODY, FRESH, ALL = range(3)
 
 
 @inline
@@ -32,7 +32,7 @@ def _has_lasted(cluster: Any, ample: int) -> bool:
 @inline
 def _is_large(cluster: Any, totals: Any) -> bool:
     least = min(totals.largest // _LARGEST_TO_LARGE, totals.size // _TOTAL_TO_LARGE)
-    return cluster.size >= max(least, _FEWEST_LARGE)
+    return cluster.size >= max(least, FEWEST_LARGE)
 
 
 @inline
@@ -54,23 +54,23 @@ def is_split(piece: Any, whole: Any, totals: Any) -> bool:
 
     A young stream may well be a single cluster until its real ones have a few samples each.
     """
-    return piece.size >= _FEWEST_LARGE or whole.size < totals.size // 4
+    return piece.size >= FEWEST_LARGE or whole.size < totals.size // 4
 
 
 @inline
 def consider(
     ledger: Ledger, slot: int, at_once: int, row: int, time: int, events: np.ndarray, at: int
 ) -> int:
-    """Announce a cluster if it is fresh or large, and has lasted. Returns the number of `events`."""
+    """Announce a cluster if it is fresh or large, and has lasted. Returns the new `at`."""
     cluster, totals = ledger.clusters[slot], ledger.totals[0]
     if cluster.announced:
         return at
     # Of the fragments of one newcomer, only the first is announced early.
     is_fresh = _is_fresh(cluster, totals, row)
     is_first = is_fresh and cluster.first_row > totals.last_birth
-    is_waived = at_once == BOTH or (at_once == THE_FRESH and is_fresh)
+    is_waived = at_once == ALL or (at_once == FRESH and is_fresh)
     if not (
-        (is_waived and cluster.size >= _FEWEST_LARGE)
+        (is_waived and cluster.size >= FEWEST_LARGE)
         or _has_lasted(cluster, _AMPLE_FOR_FIRST if is_first else _AMPLE)
     ) or not (is_fresh or _is_large(cluster, totals)):
         return at
@@ -107,7 +107,8 @@ class Log:
     def extend(self, count: int) -> None:
         self._size += count
 
-    def latest(self, count: int = MOST_EVENTS) -> np.ndarray:
+    def latest(self, count: int | None = None) -> np.ndarray:
+        count = MOST_EVENTS if count is None else count
         return self._buffer[max(self._size - count, 0) : self._size].copy()
 
     def trim(self) -> None:

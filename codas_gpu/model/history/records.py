@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from codas_gpu.backends.memory import to_host
-from codas_gpu.core.parameters import LARGEST_COUNT, LARGEST_VALUE, SMALLEST_RADIUS
+from codas_gpu.core.parameters import LARGEST_VALUE, SMALLEST_RADIUS
 from codas_gpu.core.state import State
 from codas_gpu.model.clock import Clock
-from codas_gpu.model.history.landmarks import Landmarks
 from codas_gpu.model.history.ledger import (
     CLUSTER,
     EVENT,
@@ -21,6 +19,7 @@ from codas_gpu.model.history.news import KINDS, MOST_EVENTS
 
 Records = dict[str, np.ndarray]
 
+# The radius when the landmarks were chosen, and the number of samples at which they are renewed.
 _RENEWAL = np.dtype([("radius", "f8"), ("due", "i8")])
 _TYPES = {
     "micro": MICRO,
@@ -32,19 +31,23 @@ _TYPES = {
 }
 
 
-def packed(ledger: Ledger, n_micro: int, events: np.ndarray, landmarks: Landmarks) -> Records:
+def empty_records(n_features: int) -> Records:
+    records = {name: np.zeros(int(name == "totals"), kind) for name, kind in _TYPES.items()}
+    records["totals"]["frame_spacing"], records["totals"]["last_birth"] = 1, NONE
+    return records | landmark_records(np.empty((0, n_features)), radius=1.0, due=1)
+
+
+def landmark_records(centres: np.ndarray, radius: float, due: int) -> Records:
+    return {"landmarks": centres.copy(), "renewal": np.array([(radius, due)], _RENEWAL)}
+
+
+def records_of(ledger: Ledger, n_micro: int) -> Records:
+    """Copies of the ledger's arrays, without their spare room and the slots that have merged."""
     micro, clusters = ledger.present(n_micro)
     totals = ledger.totals.copy()
     totals["n_slots"] = len(clusters)
-    return {
-        "micro": micro,
-        "clusters": clusters,
-        "totals": totals,
-        "frames": ledger.frames[: totals["n_frames"][0]].copy(),
-        "events": events,
-        "landmarks": to_host(landmarks.centres),
-        "renewal": np.array([landmarks[1:]], _RENEWAL),
-    }
+    frames = ledger.frames[: totals["n_frames"][0]].copy()
+    return {"micro": micro, "clusters": clusters, "totals": totals, "frames": frames}
 
 
 def ledger_of(records: Records) -> Ledger:
@@ -55,18 +58,12 @@ def ledger_of(records: Records) -> Ledger:
     return Ledger(micro, clusters, np.arange(len(micro)), records["totals"].astype(TOTALS), frames)
 
 
-def landmarks_of(records: Records) -> Landmarks:
-    return Landmarks(records["landmarks"], *records["renewal"][0].tolist())
-
-
 def is_valid(records: Records, state: State, clock: Clock) -> bool:
     """Whether records from a file fit their model, as compiled code relies on."""
-    if not all(
-        records[name].dtype == kind and records[name].ndim == 1 for name, kind in _TYPES.items()
-    ):
+    if any(records[name].dtype != kind or records[name].ndim != 1 for name, kind in _TYPES.items()):
         return False
     micro, clusters, totals, frames, events, renewal = (records[name] for name in _TYPES)
-    present, centres = state.membership.cluster_ids(), records["landmarks"]
+    landmarks, present = records["landmarks"], state.membership.cluster_ids()
     slots = np.where(state.ids >= 0, np.searchsorted(present, state.ids), NONE)
     return bool(
         len(totals) == len(renewal) == 1
@@ -76,15 +73,16 @@ def is_valid(records: Records, state: State, clock: Clock) -> bool:
         and totals["n_slots"][0] == len(clusters)
         and totals["n_frames"][0] == len(frames) < N_FRAMES
         and totals["size"][0] == state.counts.sum()
+        and renewal["due"][0] > state.seen
         and len(events) == min(totals["n_events"][0], MOST_EVENTS)
+        and np.isfinite(micro["row_sum"]).all()
         and _within(clusters["origin"], NONE, len(clusters) - 1)
         and _within(micro["exemplars"], NONE, clock.rows - 1)
         and _within(events["kind"], 0, len(KINDS) - 1)
+        and landmarks.dtype == np.float64
+        and landmarks.shape[1:] == state.centres.shape[1:]
+        and _within(landmarks, -2 * LARGEST_VALUE, 2 * LARGEST_VALUE)
         and _within(renewal["radius"], SMALLEST_RADIUS, LARGEST_VALUE)
-        and _within(renewal["due"], state.seen + 1, 2 * LARGEST_COUNT - 1)
-        and centres.dtype == np.float64
-        and centres.shape[1:] == state.centres.shape[1:]
-        and _within(np.abs(centres), 0, 2 * LARGEST_VALUE)
     )
 
 

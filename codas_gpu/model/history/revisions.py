@@ -1,40 +1,31 @@
 """Carries the ledger over a halving, a rebuild, a review or a renumbering."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from codas_gpu.core.disjoint_set import root
 from codas_gpu.core.state import Membership
+from codas_gpu.model.clock import Clock
 from codas_gpu.model.history import news
 from codas_gpu.model.history.arrivals import date_back, offer_exemplar, open_cluster, take_in
-from codas_gpu.model.history.ledger import MICRO, N_EXEMPLARS, NONE, Ledger
-from codas_gpu.runtime.jit import inline, kernel
+from codas_gpu.model.history.ledger import CLUSTER, MICRO, N_EXEMPLARS, NONE, Ledger
+from codas_gpu.model.history.records import Records
+from codas_gpu.runtime.jit import inline, kernel, routine
 
 # A halving lengthens the exemplars' distances by this factor, so that newer rows replace them.
 _EXEMPLAR_AGEING = 1.125
 
 
-class Revision(NamedTuple):
-    """A halving, a rebuild, a review or a renumbering that has just taken place.
-
-    The arrays list the parts that the present micro-clusters are made of. A part is a whole former
-    micro-cluster or, where a review learned its kept rows again, one of those rows.
-    """
-
-    cause: str  # "halving", "rebuild", "review" or "renumbering"
-    before: Membership
-    sources: np.ndarray  # each part's former micro-cluster
-    holders: np.ndarray  # and its present one
-    positions: np.ndarray | None = None  # a kept row's place in the stream; -1 for other parts
-    distances: np.ndarray | None = None  # a kept row's D to the centre that absorbed it, or inf
-
-
-def recombined(old: np.ndarray, revision: Revision, n_micro: int) -> np.ndarray:
-    """The records of micro-clusters that were made anew of parts of the `old` ones."""
-    new = np.zeros(n_micro, MICRO)
-    shares = np.bincount(revision.sources)[revision.sources]
-    _recombine(old, new, *revision[2:], shares, np.zeros(n_micro, np.int64))
+def recombined(
+    old: np.ndarray,
+    sources: np.ndarray,
+    holders: np.ndarray,
+    rows: np.ndarray,
+    distances: np.ndarray,
+    n_micro: int,
+) -> np.ndarray:
+    """The records of micro-clusters that were made anew of parts, as listed in a `Revision`."""
+    new, shares = np.zeros(n_micro, MICRO), np.bincount(sources)[sources]
+    _recombine(old, new, sources, holders, rows, distances, shares, np.zeros(n_micro, np.int64))
     return new
 
 
@@ -58,8 +49,14 @@ def _recombine(
             for at in range(N_EXEMPLARS):
                 micro.exemplars[at], micro.distances[at] = NONE, np.inf
             micro.exemplars[0] = source.exemplars[0] if row == NONE else row
-        elif row != NONE and distances[part] < np.inf:
-            offer_exemplar(micro, row, distances[part])
+        if row != NONE:
+            if distances[part] < np.inf:
+                offer_exemplar(micro, row, distances[part])
+        else:
+            offset = distances[part] if distances[part] < np.inf else 0.0
+            for at in range(N_EXEMPLARS):
+                if source.distances[at] < np.inf:
+                    offer_exemplar(micro, source.exemplars[at], source.distances[at] + offset)
         micro.size += weight
         micro.row_sum += weight * (source.row_sum / source.size if row == NONE else row)
         date_back(micro, source)
@@ -69,27 +66,18 @@ def _recombine(
             heaviest[holders[part]], micro.slot = weight, source.slot
 
 
-def revised(
+def regrouped(
     old: Ledger, micro: np.ndarray, counts: np.ndarray, membership: Membership, halved: bool
-) -> tuple[Ledger, np.ndarray]:
-    """A new ledger of the records `micro`, which still name old slots; and each old slot's new one.
+) -> Ledger:
+    """A new ledger of the records `micro`, which name old slots, with these counts and clusters.
 
-    Its clusters have their sizes and ids, and `inherit` does the rest.
+    `hand_on` completes it.
     """
-    present = membership.cluster_ids()
-    new = Ledger(
-        micro,
-        np.empty(len(micro), old.clusters.dtype),
-        np.arange(len(micro)),
-        old.totals.copy(),
-        old.frames,
-    )
+    present, clusters = membership.cluster_ids(), np.empty(len(micro), CLUSTER)
+    new = Ledger(micro, clusters, np.arange(len(micro)), old.totals.copy(), old.frames)
     ageing = _EXEMPLAR_AGEING if halved else 1.0
     _regroup(new, counts, membership.ids, present, ageing, np.zeros(len(present), np.int64))
-
-    heirs = np.empty(old.totals["n_slots"][0], np.int64)
-    _find_heirs(old, old.clusters["id"][: len(heirs)].copy(), present, membership.merges, heirs)
-    return new, heirs
+    return new
 
 
 @kernel
@@ -109,7 +97,7 @@ def _regroup(
     for i in range(len(counts)):
         micro, old_slot = new.micro[i], new.micro[i].slot
         micro.row_sum *= counts[i] / micro.size
-        micro.size, micro.slot = counts[i], _place(present, ids[i])
+        micro.size, micro.slot = counts[i], _slot_of(new.clusters[: len(present)], ids[i])
         for at in range(N_EXEMPLARS):
             micro.distances[at] *= ageing
         totals.size += micro.size
@@ -122,34 +110,48 @@ def _regroup(
                 heaviest[micro.slot], cluster.origin = micro.size, old_slot
 
 
-@kernel
-def _find_heirs(
-    old: Ledger, ids: np.ndarray, present: np.ndarray, merges: np.ndarray, heirs: np.ndarray
-) -> None:
-    """A cluster that the revision has merged is listed with the very id that it went into."""
+def hand_on(
+    old: Ledger,
+    new: Ledger,
+    merges: np.ndarray,
+    halved: bool,
+    at_once: int,
+    clock: Clock,
+    events: np.ndarray,
+) -> int:
+    """Pass what is known of each old cluster to its heir. Returns the number of new `events`."""
+    heirs = np.empty(old.totals["n_slots"][0], np.int64)
+    return _hand_on(old, new, merges, heirs, halved, at_once, clock.rows - 1, clock.latest, events)
+
+
+@inline
+def _find_heirs(old: Ledger, new: Ledger, merges: np.ndarray, heirs: np.ndarray) -> None:
+    """Each old slot's new one. The revision's own merges name the very ids that they went into."""
+    old_clusters, new_clusters = old.clusters[: len(heirs)], new.clusters[: new.totals[0].n_slots]
     for slot in range(len(heirs)):
-        heirs[slot] = _place(present, ids[slot])
+        heirs[slot] = _slot_of(new_clusters, old_clusters[slot].id)
     for merge in range(len(merges)):
-        lost = _place(ids, merges[merge, 0])
+        lost = _slot_of(old_clusters, merges[merge, 0])
         if lost != NONE:
-            heirs[lost] = _place(present, merges[merge, 1])
+            heirs[lost] = _slot_of(new_clusters, merges[merge, 1])
     for slot in range(len(heirs)):
         heirs[slot] = heirs[root(old.parents, slot)]
 
 
-@inline
-def _place(ascending: np.ndarray, value: int) -> int:
-    low, high = 0, len(ascending)
+@routine
+def _slot_of(clusters: np.ndarray, id_: int) -> int:
+    low, high = 0, len(clusters)
     while low < high:
         middle = (low + high) // 2
-        low, high = (middle + 1, high) if ascending[middle] < value else (low, middle)
-    return low if low < len(ascending) and ascending[low] == value else NONE
+        low, high = (middle + 1, high) if clusters[middle].id < id_ else (low, middle)
+    return low if low < len(clusters) and clusters[low].id == id_ else NONE
 
 
 @kernel
-def inherit(
+def _hand_on(
     old: Ledger,
     new: Ledger,
+    merges: np.ndarray,
     heirs: np.ndarray,
     halved: bool,
     at_once: int,
@@ -157,7 +159,7 @@ def inherit(
     time: int,
     events: np.ndarray,
 ) -> int:
-    """Hand on what is known of each old cluster. Returns the number of `events` written."""
+    _find_heirs(old, new, merges, heirs)
     totals, n_events = new.totals[0], 0
     for slot in range(totals.n_slots):
         cluster = new.clusters[slot]
@@ -183,7 +185,19 @@ def inherit(
         elif former.announced:
             n_events = news.write(events, n_events, row, time, news.DIED, former.id, NONE)
 
-    for slot in range(0 if at_once == news.NEITHER else totals.n_slots):
+    for slot in range(0 if at_once == news.NOBODY else totals.n_slots):
         n_events = news.consider(new, slot, at_once, row, time, events, n_events)
     totals.n_events += n_events
     return n_events
+
+
+def renumber(records: Records) -> None:
+    """Number the present clusters from 0, and those that are gone from −2 downwards."""
+    present, events = records["clusters"]["id"], records["events"]
+    named = [events["cluster"], events["other"], records["frames"]["ids"]]
+    gone = np.setdiff1d(np.concatenate([ids.ravel() for ids in named]), np.append(present, NONE))
+    for ids in named:
+        is_gone, is_present = np.isin(ids, gone), np.isin(ids, present)
+        ids[is_gone] = -2 - np.searchsorted(gone, ids[is_gone])
+        ids[is_present] = np.searchsorted(present, ids[is_present])
+    present[:] = np.arange(len(present))

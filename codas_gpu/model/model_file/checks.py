@@ -8,7 +8,7 @@ from codas_gpu.core.parameters import LARGEST_COUNT, LARGEST_VALUE, Rules
 from codas_gpu.core.scaling import Scaling
 from codas_gpu.core.state import State
 from codas_gpu.model.clock import NO_TIME
-from codas_gpu.model.history import History
+from codas_gpu.model.history.records import is_valid
 from codas_gpu.model.input import MOST_FEATURES
 from codas_gpu.model.snapshot import Snapshot, Tuning
 
@@ -24,7 +24,7 @@ def check(snapshot: Snapshot) -> None:
     untimed = clock.start == clock.latest == NO_TIME
     timed = all(type(time) is int and abs(time) < LARGEST_COUNT for time in clock[1:])
     require(is_count(clock.rows) and (untimed or (timed and clock.start <= clock.latest)), "clock")
-    require(History.is_valid(snapshot.history, state, clock), "history")
+    require(is_valid(snapshot.history, state, clock), "history")
     require(isinstance(snapshot.progress, dict | None), "progress")
     if snapshot.tuning:
         _check_tuning(snapshot.tuning, n_features, clock.rows)

@@ -6,7 +6,7 @@ import numpy as np
 
 from codas_gpu.core.parameters import Parameters
 from codas_gpu.model.clock import Clock
-from codas_gpu.model.history import History
+from codas_gpu.model.history.assembly import blank_history
 from codas_gpu.model.model_file.checks import check_micro_clusters, is_count, require
 from codas_gpu.model.model_file.contents import Arrays, Header, decoded
 from codas_gpu.model.snapshot import Snapshot, Tuning
@@ -34,7 +34,7 @@ def from_version_1(header: Header, arrays: Arrays) -> Snapshot:
     snapshot = decoded(header, arrays | {"merges": merges})
     state = snapshot.state
     check_micro_clusters(state, snapshot.rules)
-    snapshot = snapshot._replace(history=History.blank(state, snapshot.rules, snapshot.clock))
+    snapshot = snapshot._replace(history=blank_history(state, snapshot.rules, snapshot.clock))
     if parameters.radius is not None:
         return snapshot
 
