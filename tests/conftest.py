@@ -23,7 +23,7 @@ class Backend(NamedTuple):
         """The counters in `work` that learning any long stream must raise."""
         if self.name == "cuda":
             return ["screen", "predict", "score", *self.commits]
-        return ["grid" if n_features <= 3 else "tree" if n_features <= 16 else "screen"]
+        return ["grid" if n_features <= 3 else "screen"]
 
 
 def _on(gpu, limits, rows, examples):

@@ -37,7 +37,7 @@ def test_data_far_from_the_origin_takes_no_more_exact_distances(dtype):
     near.learn(X.astype(dtype))
     far.learn(X.astype(dtype) + 400_000)
     assert far.sizes()[1] == 300
-    assert 0 < far.learner.work["exact"] < 1.5 * near.learner.work["exact"]
+    assert 0 < far.learner.work["candidates"] < 1.5 * near.learner.work["candidates"]
 
 
 def test_forgetting_leaves_the_survivors_intact_and_reuses_no_id(backend):
@@ -65,25 +65,27 @@ def test_counts_positions_and_ids_beyond_32_bits(backend, name):
     young = start(X, parameters, "cpu")
     young.learn(X[:40])
     snapshot = young.snapshot()
-    state = snapshot.state._replace(counts=snapshot.state.counts << 33, seen=2**40, next_id=2**35)
+    membership = snapshot.state.membership._replace(next_id=2**35)
+    state = snapshot.state._replace(counts=snapshot.state.counts << 33, membership=membership)
+    state = state._replace(seen=2**40, halvings=2**40 // parameters["half_life"])
     rules = snapshot.rules._replace(min_samples=1)
     old = Model(snapshot._replace(state=state, rules=rules), "reference")
     old.recluster(min_samples=3)
     model = Model(old.snapshot(), backend.name)
     assert_same_bits(model.learn(X[40:]), old.learn(X[40:]))
     assert_same_state(model, old)
-    assert model.seen == 2**40 + len(X) - 40
-    assert model.state().counts.max() > 2**20 and model.state().next_id > 2**35
+    assert model.learner.seen == 2**40 + len(X) - 40
+    assert model.state().counts.max() > 2**20 and model.state().membership.next_id > 2**35
 
 
 def test_labelling_each_small_batch_takes_few_distances():
     X, _ = datasets.blobs(100_000, 10, 500, spread=3)
-    model = CODAS(0.8)
+    model = CODAS(0.8, 5, 1.5)
     for batch in np.split(X, 100):
         assert len(model.partial_fit(batch).labels_) == 1000
     work = model._model.learner.work
     assert model.n_clusters_ == 500
-    assert work["screen"] < 3 * len(X) and work["exact"] + work["link tests"] < 5 * len(X)
+    assert work["screen"] < 3 * len(X) and 0 < work["candidates"] < 5 * len(X)
 
 
 def test_a_later_batch_adds_a_cluster_and_the_earlier_ids_keep_their_meaning(backend):

@@ -8,9 +8,9 @@ import numpy as np
 
 from codas_gpu.backends.contract import Commit, Nearest, Neighbours
 from codas_gpu.backends.cpu.commit import Outcomes, commit
-from codas_gpu.backends.cpu.components import components
+from codas_gpu.backends.cpu.components import are_few, components
 from codas_gpu.backends.cpu.core_view import CoreView
-from codas_gpu.backends.cpu.index import grid
+from codas_gpu.backends.cpu.index import grid, tree
 from codas_gpu.backends.cpu.index.shared import SharedIndex
 from codas_gpu.backends.cpu.live_index import LiveIndex
 from codas_gpu.backends.cpu.micro import ROOM, Micro, enlarged
@@ -26,9 +26,10 @@ from codas_gpu.core.state import Membership, State
 from codas_gpu.runtime.jit import frozen
 
 # The watch's margin, in radii or in reaches if those are shorter. On a grid it is the widest for
-# which a scan reads 2^d buckets.
-GRID_MARGIN, MARGIN = 1 / 2, 1 / 4
+# which a scan reads 2^d buckets. In a tree, the cost of a scan grows steeply with its length.
+GRID_MARGIN, TREE_MARGIN, SCREEN_MARGIN = 1 / 2, 1 / 8, 1 / 4
 VIEW_ROWS = 256  # queries, with no learning between them, that repay an index of the cores alone
+SMALL_MODEL = 4096  # micro-clusters; the room of a smaller model grows faster than by doubling
 _UNWEIGHTED = np.empty(0, np.int64)
 
 
@@ -77,8 +78,7 @@ class CpuBackend:
         counts, parents = (enlarged(a, len(centres)) for a in (counts, membership.oldest_members()))
         constants = rules.squared_radius, rules.alpha, rules.min_samples, rules.squared_reach
         micro = Micro(centres, counts, spreads, parents, size, *constants)
-        margin = GRID_MARGIN if centres.shape[1] <= grid.MOST_FEATURES else MARGIN
-        watch = Watch.of(micro, membership, margin * min(1, rules.link) * rules.radius)
+        watch = Watch.of(micro, membership, _margin(centres.shape[1], rules))
         self._micro, self._watch, self._view, self._rows_read = micro, watch, None, 0
 
     def centres(self) -> np.ndarray:
@@ -102,8 +102,9 @@ class CpuBackend:
         self._view, self._rows_read = None, 0
         micro, size = self._micro, len(self)
         if len(micro.counts) == size < limit:
-            micro = Micro(*(enlarged(a, 2 * size) for a in micro[:4]), *micro[4:])
-            self._micro, self._watch = micro, self._watch.enlarged(2 * size)
+            room = size + max(size, min(3 * size, SMALL_MODEL))
+            micro = Micro(*(enlarged(a, room) for a in micro[:4]), *micro[4:])
+            self._micro, self._watch = micro, self._watch.enlarged(room)
             self._live.discard()
         return min(limit, len(micro.counts))
 
@@ -123,6 +124,7 @@ class CpuBackend:
             if not done:
                 raise  # otherwise report what was learned; a lasting fault fails the next call
         self.work[self._live.name] += done
+        self.work["candidates"] = self._live.candidates
         self.work["scans"] += int(watch.tally[SCANS])
         joins = watch.joins[: watch.tally[JOINS]]
         return Commit(outcomes.micro[:done], outcomes.core[:done], joins, outcomes.distances[:done])
@@ -157,11 +159,11 @@ class CpuBackend:
     def _index_for(self, samples: np.ndarray) -> tuple[SharedIndex, bool]:
         """The index for these queries, and whether it will also do beyond a radius."""
         self._rows_read += len(samples)
-        are_few, d = self._rows_read < VIEW_ROWS, samples.shape[1]
+        is_brief, d = self._rows_read < VIEW_ROWS, samples.shape[1]
         if d <= grid.MOST_FEATURES:
-            return self._live.for_reading(self._micro), are_few
-        if are_few and self._live.is_built:
-            return self._live.for_reading(self._micro), are_few
+            return self._live.for_reading(self._micro), is_brief
+        if is_brief and self._live.is_built:
+            return self._live.for_reading(self._micro), is_brief
         view = self._core_view()
         return view.near(samples), view.plan.depth == d
 
@@ -170,6 +172,8 @@ class CpuBackend:
         return self._view
 
     def components(self, members: np.ndarray, together: np.ndarray, rules: Rules) -> np.ndarray:
+        if are_few(len(members), self._micro.centres.shape[1]):
+            return components(self._micro, members, together, rules.squared_reach)
         oldest, linkable = np.arange(len(members)), self._linkable(members, together, rules)
         arguments = members[linkable], together[linkable], rules.squared_reach
         oldest[linkable] = linkable[components(self._micro, *arguments)]
@@ -194,6 +198,13 @@ class CpuBackend:
         self, queries: np.ndarray, points: np.ndarray, count: int, cutoff: float
     ) -> Neighbours:
         return neighbours(queries, points, count, cutoff)
+
+
+def _margin(n_features: int, rules: Rules) -> float:
+    unit = min(1, rules.link) * rules.radius
+    if n_features <= grid.MOST_FEATURES:
+        return GRID_MARGIN * unit
+    return (TREE_MARGIN if n_features <= tree.MOST_WIDTH else SCREEN_MARGIN) * unit
 
 
 def _room(size: int) -> int:

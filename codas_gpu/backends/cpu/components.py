@@ -14,8 +14,13 @@ from codas_gpu.core.disjoint_set import root, unite
 from codas_gpu.core.distance import distance
 from codas_gpu.runtime.jit import frozen, inline, kernel
 
-FEW_PAIRS = 2**15  # pairs times features; below this, all pairs are quicker than any index
+INDEX_NS = 1.5e5  # about what it takes to build and search even the smallest index
 _BLOCK = 1024  # centres that are screened against the same earlier ones
+
+
+def are_few(size: int, n_features: int) -> bool:
+    """Whether it is quickest to test all pairs of `size` centres."""
+    return size * size / 2 * (2 + n_features / 4) < INDEX_NS
 
 
 def components(
@@ -27,7 +32,7 @@ def components(
     """
     size, d = len(members), micro.centres.shape[1]
     centres, parents = micro.centres[members], np.arange(size)
-    if size * size * d < FEW_PAIRS:
+    if are_few(size, d):
         _connect_all_pairs(centres, together, squared_reach, parents)
         return parents
     own = micro._replace(centres=centres, parents=parents, size=np.array([size]))

@@ -7,7 +7,7 @@ import numpy as np
 
 from codas_gpu.backends.cpu.index import core_screen, grid, plans, tree
 from codas_gpu.backends.cpu.index.frame import middle
-from codas_gpu.backends.cpu.index.meter import ALLOWED, SPENT, new_meter
+from codas_gpu.backends.cpu.index.meter import ALLOWED, CANDIDATES, SPENT, new_meter
 from codas_gpu.backends.cpu.index.plans import Plan
 from codas_gpu.backends.cpu.index.shared import SharedIndex
 from codas_gpu.backends.cpu.micro import Micro
@@ -63,6 +63,11 @@ class LiveIndex:
     def is_built(self) -> bool:
         return self._index is not None
 
+    @property
+    def candidates(self) -> int:
+        """How many centres a screen or a tree has failed to rule out while learning."""
+        return int(self._schedule.meter[CANDIDATES] + self._core_schedule.meter[CANDIDATES])
+
     def discard(self, only_cores: bool = False) -> None:
         """The micro-clusters are in other places or, if `only_cores`, others of them are core."""
         self._core_screen = None
@@ -109,9 +114,12 @@ class LiveIndex:
     def _replan(self, micro: Micro, radius: float, dtype: np.dtype) -> None:
         everyone = np.arange(micro.size[0])
         trial = range_trial(micro, everyone, radius, dtype)
-        plan = plans.best_plan(micro.centres, everyone, radius, trial)
-        self.discard(only_cores=False)
-        self.plan = plan
+        old, index = self.plan, self._index
+        present = (old, index) if old and index and not old.is_tree else None
+        plan = plans.best_plan(micro.centres, everyone, radius, trial, present=present)
+        if plan is not old:
+            self.discard()
+            self.plan = plan
         self._work["plans"] += 1
 
     def _cores(

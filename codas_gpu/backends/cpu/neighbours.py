@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numba import uint64
 
 from codas_gpu.backends.contract import Neighbours
 from codas_gpu.backends.cpu.index import grid, plans, screen
@@ -11,9 +12,10 @@ from codas_gpu.backends.cpu.index.meter import has_time
 from codas_gpu.backends.cpu.index.search import advance, look
 from codas_gpu.backends.cpu.index.shared import SharedIndex
 from codas_gpu.core.distance import distance
-from codas_gpu.runtime.jit import frozen, kernel
+from codas_gpu.runtime.jit import frozen, inline, kernel
 
-PATIENCE = 10  # plans are tried if the search would cost this many times as much as that
+PATIENCE = 5  # plans are tried if the search would cost this many times the planning
+_NEIGHBOUR_NS = 200  # the nominal cost of listing and ranking, for each neighbour found
 
 
 def neighbours(queries: np.ndarray, points: np.ndarray, count: int, cutoff: float) -> Neighbours:
@@ -29,7 +31,7 @@ def neighbours(queries: np.ndarray, points: np.ndarray, count: int, cutoff: floa
     plan = _plan(queries, points, members, count, cutoff)
 
     def work(index: Any, rows: slice) -> None:
-        _search(index, points, queries[rows], found.who[rows], found.squares[rows])
+        search(index, points, queries[rows], found.who[rows], found.squares[rows])
 
     SharedIndex.built(plan, points, members, count).search(work, len(queries))
     return found
@@ -39,14 +41,14 @@ def _plan(
     queries: np.ndarray, points: np.ndarray, members: np.ndarray, count: int, cutoff: float
 ) -> plans.Plan:
     size, d = len(members), points.shape[1]
-    cost = len(queries) * screen.least_cost(d, size)
+    cost = len(queries) * (screen.least_cost(d, size) + count * _NEIGHBOUR_NS)
     if d <= grid.MOST_FEATURES or cost < PATIENCE * plans.planning_cost(d, size):
         return plans.first_plan(points[evenly(members, 15)], np.inf)
     probes = frozen(evenly(queries, plans.PROBES))
 
     def trial(index: Any) -> None:
         shape = len(probes), count
-        _search(index, points, probes, np.full(shape, -1), np.full(shape, cutoff, np.float64))
+        search(index, points, probes, np.full(shape, -1), np.full(shape, cutoff, np.float64))
 
     return plans.best_plan(points, members, np.inf, trial, count)
 
@@ -68,7 +70,7 @@ def _without_surplus_copies(points: np.ndarray, count: int) -> np.ndarray:
 
 
 @kernel
-def _search(
+def search(
     index: Any, points: np.ndarray, queries: np.ndarray, who: np.ndarray, squares: np.ndarray
 ) -> None:
     """`who` starts as -1, and `squares` as the cutoff. A trial stops when its meter runs out."""
@@ -86,24 +88,23 @@ def _search(
             D = distance(x, points[j])
             if least[last] < D or (least[last] == D and j >= nearest[last]):
                 continue
-            at = min(filled, last)
-            place = at
-            while place and (least[place - 1], nearest[place - 1]) > (D, j):
-                place -= 1
-            if place and nearest[place - 1] == j:  # a search may give a point out twice
-                continue
-            for moved in range(at, place, -1):
-                nearest[moved], least[moved] = nearest[moved - 1], least[moved - 1]
-            nearest[place], least[place] = j, D
-            filled += 1
-            length = np.sqrt(least[last])
+            if _insert(nearest, least, min(filled, last), j, D):
+                length, filled = np.sqrt(least[last]), filled + 1
 
 
-class Queries:
-    """Rows whose neighbours are wanted among several sets of points in turn."""
-
-    def __init__(self, rows: np.ndarray) -> None:
-        self._rows = rows
-
-    def nearest(self, points: np.ndarray, count: int, cutoff: float = np.inf) -> Neighbours:
-        return neighbours(self._rows, points, count, cutoff)
+@inline
+def _insert(who: np.ndarray, squares: np.ndarray, end: int, j: int, D: float) -> bool:
+    """Insert into sorted lists, overwriting place `end`. A search may give a point out twice."""
+    place = 0
+    for at in range(end):  # counting needs no branch
+        place += squares[at] < D
+    while place < end and squares[place] == D and who[place] <= j:
+        if who[place] == j:
+            return False
+        place += 1
+    at = uint64(end)
+    while at > uint64(place):
+        before = at - uint64(1)
+        who[at], squares[at], at = who[before], squares[before], before
+    who[place], squares[place] = j, D
+    return True

@@ -15,7 +15,7 @@ from codas_gpu.runtime.threads import ahead, thread_count
 # A piece must take long enough to hide the hand-over between threads. The longer it is, the more
 # anchors change before it is committed, and the committing thread screens those again.
 PIECE_NS = 2e5
-_LEAST_ROW_NS = 200  # a cheaper screen is little of a sample's time
+LEAST_ROW_NS = 200  # a cheaper screen is little of a sample's time
 
 CommitPiece = Callable[[Any, np.ndarray, int], int]  # `commit`, less its first arguments
 
@@ -25,7 +25,7 @@ def committed(index: Any, samples: np.ndarray, length: float, commit: CommitPiec
     if isinstance(index, screen.Screen) and len(samples) > PANEL:
         row_cost = screen.least_cost(len(index.frame.origin), int(index.counters[screen.SIZE]))
         rows = rounded_up(int(PIECE_NS / row_cost) + 1, PANEL)
-        if row_cost > _LEAST_ROW_NS and len(samples) > 2 * rows and thread_count() > 1:
+        if row_cost > LEAST_ROW_NS and len(samples) > 2 * rows and thread_count() > 1:
             yield from _in_pieces(index, samples, length, commit, rows)
             return
     yield commit(index, samples, 0)

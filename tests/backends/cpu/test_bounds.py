@@ -24,7 +24,7 @@ def compare(name, call_rows=37, n=1000):
 def always(patch, plan_for):
     """Replace the choice of plan, and make it often."""
 
-    def best_plan(points, members, length, trial, wanted=1, may_be_tree=True):
+    def best_plan(points, members, length, trial, wanted=1, may_be_tree=True, present=None):
         plan = plan_for(points[members], plans.Frame.around(points[members], length))
         return plan if may_be_tree else plans.Plan(False, plan.frame)
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from codas_gpu.runtime.jit import inline
 
-SPENT, ALLOWED = range(2)
+SPENT, ALLOWED, CANDIDATES = range(3)
 
 
 def new_meter(allowed: float = np.inf) -> np.ndarray:
-    return np.array([0.0, allowed])
+    return np.array([0.0, allowed, 0.0])
 
 
 @inline
@@ -23,3 +23,4 @@ def has_time(meter: np.ndarray) -> bool:
 def charge_candidate(meter: np.ndarray, n_features: int) -> None:
     """For a point that was not ruled out, and so needs the exact distance."""
     meter[SPENT] += 20 + 0.2 * n_features
+    meter[CANDIDATES] += 1

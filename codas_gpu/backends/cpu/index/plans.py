@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from codas_gpu.backends.cpu.index import screen, tree
+from codas_gpu.backends.cpu.index import grid, screen, tree
 from codas_gpu.backends.cpu.index.directions import leading_directions
 from codas_gpu.backends.cpu.index.frame import LANES, Frame, evenly, rounded_up
 from codas_gpu.backends.cpu.index.meter import SPENT, new_meter
 from codas_gpu.backends.cpu.index.rounding import MOST_DEPTH
 
 PROBES = 64
-# The kind of index that the number of features does not suggest must be this many times as fast,
-# since it has yet to be compiled, and the meter is rough.
-HANDICAP = 1.5
+# A tree must be this many times as fast as a screen, which can learn on several threads.
+TREE_HANDICAP = 1.3
+_FEW_SURVIVORS = 1.5  # a screen has few if it costs less than this many times its least
 
 Trial = Callable[[Any], None]  # searches an index for PROBES queries, while its meter has time
 
@@ -57,7 +57,7 @@ class Plan(NamedTuple):
 def first_plan(rows: np.ndarray, length: float) -> Plan:
     """A plan for data like `rows` that needs no trial, for searches of about `length` or inf."""
     frame = Frame.around(rows, length)
-    if rows.shape[1] <= tree.MOST_WIDTH:
+    if rows.shape[1] <= grid.MOST_FEATURES:
         return Plan(True, frame)
     return Plan(False, frame.leading(MOST_DEPTH))
 
@@ -74,35 +74,43 @@ def best_plan(
     trial: Trial,
     wanted: int = 1,
     may_be_tree: bool = True,
+    present: tuple[Plan, Any] | None = None,
 ) -> Plan:
     """The cheapest plan for `trial` among `points[members]`.
 
     Searches of unlimited `length` read all the features: a few cannot rule much out for an outlier.
+    The `present` screen's plan and index, if given, spare a build if it has few survivors.
     """
     size, d = len(members), points.shape[1]
     rows = points[evenly(members, 128)]
     frame = Frame.around(rows, length)
     best, best_cost = Plan(False, frame), np.inf
 
-    def improves(plan: Plan) -> bool:
+    def improves(plan: Plan, index: Any = None) -> bool:
         nonlocal best, best_cost
-        handicap = 1 if plan.is_tree == (d <= tree.MOST_WIDTH) else HANDICAP
+        handicap = TREE_HANDICAP if plan.is_tree else 1
         if handicap * plan.least_cost(size) >= best_cost:
             return False
         meter = new_meter(allowed=best_cost * PROBES / handicap)
-        trial(plan.build(points, members, size, plan.cursor(meter, wanted)))
+        cursor = plan.cursor(meter, wanted)
+        trial(index._replace(cursor=cursor) if index else plan.build(points, members, size, cursor))
         if (cost := handicap * meter[SPENT] / PROBES) >= best_cost:
             return False
         best, best_cost = plan, cost
         return True
 
-    if may_be_tree and d <= tree.MOST_WIDTH:
-        improves(Plan(True, frame))
-    depth = min(d, MOST_DEPTH)
-    while improves(Plan(False, frame.leading(depth))) and depth > LANES and length < np.inf:
+    if present and improves(*present) and best_cost < _FEW_SURVIVORS * best.least_cost(size):
+        depth = best.depth
+    else:
+        best_cost, depth = np.inf, min(d, MOST_DEPTH)
+        improves(Plan(False, frame.leading(depth)))
+    while depth > LANES and length < np.inf:
         depth = rounded_up(depth // 2, LANES)
-    if may_be_tree and d > tree.MOST_WIDTH and HANDICAP * tree.least_cost(d) < best_cost:
-        directions = leading_directions(frame, rows)
-        if directions is not None:
+        if not improves(Plan(False, frame.leading(depth))):
+            break
+    if may_be_tree and TREE_HANDICAP * tree.least_cost(d) < best_cost:
+        if d <= tree.MOST_WIDTH:
+            improves(Plan(True, frame))
+        elif (directions := leading_directions(frame, rows)) is not None:
             improves(Plan(True, frame, directions))
     return best

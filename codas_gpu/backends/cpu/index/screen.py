@@ -120,26 +120,22 @@ def _anchor_all(
 @kernel
 def screen_ahead(screen: Screen, rows: np.ndarray, length: float, size: int, changes: int) -> None:
     """Make all the rows' lists. `size` and `changes` are the counters at some earlier moment."""
-    screen.cursor.state[AHEAD] = changes
+    cursor = screen.cursor
+    cursor.state[AHEAD] = changes
     for panel in range((len(rows) + PANEL - 1) // PANEL):
         some = rows[panel * PANEL : (panel + 1) * PANEL]
-        _screen_panel(screen, panel, some, length, size)
+        _open_lists(screen.frame, cursor, panel, some, length)
+        offer_all(cursor.lists, panel, _first_lanes(len(some)), screen.anchors, screen.slots[:size])
+        _charge_panel(cursor, size)
 
 
 @inline
-def _screen_panel(screen: Screen, panel: int, rows: np.ndarray, length: float, size: int) -> None:
-    cursor = screen.cursor
+def _open_lists(frame: Frame, cursor: Cursor, panel: int, rows: np.ndarray, length: float) -> None:
+    u = cursor.floats
     for row in range(len(rows)):
-        centre(screen.frame, rows[row], cursor.floats)
-        open_list(
-            cursor.lists,
-            panel * PANEL + row,
-            cursor.floats,
-            scaled(screen.frame, length),
-            cursor.words,
-        )
-    cursor.meter[SPENT] += len(rows) * (40 + 0.2 * len(cursor.floats))
-    _offer_all(screen, panel, _first_lanes(len(rows)), screen.slots[:size])
+        centre(frame, rows[row], u)
+        open_list(cursor.lists, panel * PANEL + row, u, scaled(frame, length), cursor.words)
+    cursor.meter[SPENT] += len(rows) * (40 + 0.2 * len(u))
 
 
 @inline
@@ -148,35 +144,29 @@ def _first_lanes(count: int) -> int:
 
 
 @inline
-def _offer_all(screen: Screen, panel: int, lanes: int, slots: np.ndarray) -> None:
-    lists = screen.cursor.lists
-    offer_all(lists, panel, lanes, screen.anchors, slots)
-    words = lists.panels.words.shape[1] + _COMPARISON_WORDS
-    screen.cursor.meter[SPENT] += len(slots) * words * WORD_NS
-
-
-@routine
-def _start_panel(screen: Screen, rows: np.ndarray, first: int, length: float) -> None:
-    """Ready the lists of the rows from `first` on."""
-    state, size = screen.cursor.state, screen.counters[SIZE]
-    rows = rows[first : first + PANEL]
-    state[LIST], state[LATER] = -1, 0
-    if state[AHEAD] >= 0:
-        count = 0
-        for slot in range(size):
-            screen.changed[count] = slot
-            count += screen.stamps[slot] > state[AHEAD]
-        state[LIST], state[LATER] = first, _first_lanes(len(rows))
-        _offer_all(screen, first // PANEL, state[LATER], screen.changed[:count])
-    elif len(rows) >= FEWEST_FOR_A_PANEL:
-        state[LIST], state[LATER] = 0, _first_lanes(len(rows))
-        _screen_panel(screen, int64(0), rows, length, size)
+def _charge_panel(cursor: Cursor, n_anchors: int) -> None:
+    words = cursor.lists.panels.words.shape[1] + _COMPARISON_WORDS
+    cursor.meter[SPENT] += n_anchors * words * WORD_NS
 
 
 def look(index: Any, rows: np.ndarray, row: int, length: float) -> None:
-    state = index.cursor.state
+    cursor, state = index.cursor, index.cursor.state
     if row % PANEL == 0:
-        _start_panel(index, rows, row, length)
+        some, size = rows[row : row + PANEL], index.counters[SIZE]
+        state[LIST], state[LATER], unscreened = -1, 0, index.slots[:size]
+        if state[AHEAD] >= 0:
+            count = 0
+            for slot in range(size):
+                index.changed[count] = slot
+                count += index.stamps[slot] > state[AHEAD]
+            state[LIST], unscreened = row, index.changed[:count]
+        elif len(some) >= FEWEST_FOR_A_PANEL:
+            state[LIST] = 0
+            _open_lists(index.frame, cursor, int64(0), some, length)
+        if state[LIST] >= 0:
+            state[LATER] = _first_lanes(len(some))
+            offer_all(cursor.lists, state[LIST] // PANEL, state[LATER], index.anchors, unscreened)
+            _charge_panel(cursor, len(unscreened))
     elif state[LIST] >= 0:
         state[LIST] += 1
     state[LATER] &= state[LATER] - 1

@@ -10,7 +10,7 @@ from codas_gpu.backends.cpu.index.meter import SPENT, new_meter
 from codas_gpu.backends.cpu.index.plans import Plan
 from codas_gpu.runtime.threads import over_rows
 
-_LEAST_SHARE_NS = 2e5  # less work than this is not worth waking a thread for
+LEAST_SHARE_NS = 2e5  # less work than this is not worth waking a thread for
 
 
 class SharedIndex:
@@ -37,7 +37,7 @@ class SharedIndex:
 
     def search(self, work: Callable[[Any, slice], None], n_rows: int) -> None:
         """Call `work(index, rows)` on shares of the rows, side by side."""
-        least = int(max(_LEAST_SHARE_NS / self.row_cost, 64))
+        least = int(max(LEAST_SHARE_NS / self.row_cost, 64))
         over_rows(partial(self._share, work), n_rows, least)
 
     def _share(self, work: Callable[[Any, slice], None], start: int, stop: int) -> None:

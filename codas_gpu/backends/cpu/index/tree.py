@@ -117,7 +117,7 @@ def new_cursor(n_features: int, meter: np.ndarray) -> Cursor:
 
 def least_cost(n_features: int) -> float:
     """Of one query, in nominal nanoseconds, if it opens only a few nodes."""
-    return 100 + (0.3 * n_features if n_features > MOST_WIDTH else 0)
+    return 200 + (0.3 * n_features if n_features > MOST_WIDTH else 0)
 
 
 def is_unsorted(tree: Tree) -> bool:
@@ -245,7 +245,7 @@ def look(index: Any, rows: np.ndarray, row: int, length: float) -> None:
     cursor.state[LEVEL], cursor.state[ROOT], cursor.state[FINDING] = root + 1, root, 1
     cursor.nodes[root + 1], cursor.unvisited[root + 1] = 0, 1
     store(cursor.squares, (root + 1) * LANES, repeat(np.float32(0), LANES))
-    cursor.meter[SPENT] += 40 + 0.3 * len(index.basis)
+    cursor.meter[SPENT] += 120 + 0.3 * len(index.basis)
 
 
 def advance(index: Any, x: np.ndarray, length: float) -> int:
