@@ -3,7 +3,7 @@
 import argparse
 import os
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -74,14 +74,25 @@ def third_party(path: Path) -> list[np.lib.npyio.NpzFile]:
     return []
 
 
-def blobs(n_blobs: int, d: int, each: int = 200, **parameters: object) -> Stream:
+def fixed(radius: float, min_samples: int = 5, link: float = 1.5, **others: object) -> dict:
+    """All three parameters, so that nothing is tuned."""
+    return {"radius": radius, "min_samples": min_samples, "link": link, **others}
+
+
+def embeddings(data: Path) -> Iterator[Stream]:
+    """The real sentence embeddings that are present, in float32."""
+    for name, parameters in (("banking77", fixed(0.7, link=0.5)), ("tweets", fixed(0.9, link=0.4))):
+        for file in third_party(data / f"{name}.npz"):
+            yield Stream(name, file["X"].astype(np.float32), file["y"], parameters)
+
+
+def blobs(n_blobs: int, d: int, each: int = 200, half_life: int | None = None) -> Stream:
     X, y = datasets.blobs(each * n_blobs, d, n_blobs)
-    parameters["radius"] = datasets.blob_radius(d)
+    parameters = fixed(datasets.blob_radius(d), half_life=half_life)
     return Stream(f"{n_blobs:,} blobs, d = {d}", X, y, parameters)
 
 
-def uniform(n_micro: int, d: int, n_samples: int) -> Stream:
-    """A square or cube that about `n_micro` micro-clusters cover, all in one cluster."""
-    side = (n_micro * {2: 1.68, 3: 1.65}[d]) ** (1 / d)
-    X = np.random.default_rng(0).uniform(0, side, (n_samples, d))
-    return Stream(f"uniform, d = {d}", X, None, {"radius": 1.0})
+def uniform(d: int, n_samples: int, radius: float, link: float = 1.5) -> Stream:
+    """The unit square or cube."""
+    X = np.random.default_rng(0).uniform(size=(n_samples, d))
+    return Stream(f"uniform, d = {d}", X, None, fixed(radius, link=link))

@@ -2,55 +2,131 @@
 
     python bench/peers.py
 
+The first line names BLAS's kernels, and says if the environment restricts them.
+
 Every peer is matched to the number of micro-clusters that CODAS ends with: MiniBatchKMeans has as
 many centres, DBSTREAM and DBSCAN have the same radius, and Birch and DenStream, whose radius is a
-root mean square, have one found by bisection. River's fading is made negligible.
-
-The slow peers run once, for a limited time or on a prefix. That favours them, since they then hold
-fewer micro-clusters or samples. Quality is the AMI of predictions on rows that the method has seen.
+root mean square, have one found by bisection. River's fading is made negligible. The slow peers run
+once, for a limited time or on a prefix. That favours them, since they then hold fewer centres.
 """
 
+import os
+import platform
+import subprocess
+import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+import numba
 import numpy as np
-from harness import Stream, blobs, rounded, run, table, third_party
+from harness import Stream, blobs, embeddings, fixed, rounded, run, table, third_party, uniform
 from river.cluster import DBSTREAM, DenStream
 from scipy.spatial import cKDTree
 from sklearn.cluster import DBSCAN, Birch
+from sklearn.datasets import make_moons
 
 from codas_gpu import CODAS, datasets
-from codas_gpu.cli.benchmark.jobs import BATCH, feed, kmeans_job, product_job, started_kmeans
+from codas_gpu.cli.benchmark.jobs import BATCH, kmeans_job, product_job
 from codas_gpu.cli.benchmark.timing import Job, rates
-from codas_gpu.measures import measures
 
-SECONDS = 10  # for each slow peer
-JUDGED = 20_000
-
-
-class Outcome(NamedTuple):
-    rate: float
-    rows: int
-    micro_clusters: int | None
-    labels: np.ndarray | None  # of the first rows
+SECONDS = 3  # for each slow peer
+DBSCAN_ROWS = 10_000
+MOST_TREE_FEATURES = 8  # up to which cKDTree is the faster peer in prediction
+AVX2_ONLY = {
+    "OPENBLAS_CORETYPE": "Haswell",
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2",
+}
 
 
-def streams(data: Path) -> Iterator[Stream]:
-    yield blobs(1000, 128)
-    yield blobs(1000, 768)
-    yield blobs(10_000, 384)
-    for file in third_party(data / "banking77.npz"):
-        yield Stream("banking77", file["X"].astype("f4"), file["y"], {"radius": 0.7, "link": 0.5})
-    for file in third_party(data / "kdd99.npz"):
-        yield Stream("kdd99", np.log1p(file["X"]), file["y"], {"radius": 1.5})
-    X, y = datasets.spiral(1_000_000)
-    yield Stream("spiral, d = 2", X, y, {"radius": 0.67, "min_samples": 1500})
-    yield Stream("small spiral, d = 2", *datasets.spiral(), {"radius": 0.5, "min_samples": 9})
-    yield blobs(100, 32, each=50)
-    yield blobs(10, 128, each=20_000)
+def moons(n_samples: int) -> Stream:
+    X, y = make_moons(n_samples, noise=0.12, random_state=0)
+    return Stream("noisy moons, d = 2", X, y, fixed(0.075, 50))
+
+
+def compare(streams: Iterable[Stream]) -> None:
+    def row(stream: Stream) -> list[str]:
+        model, X = stream.learned(), stream.X[:100_000]
+        size, cores = len(model.micro_counts_), model.micro_centers_[model.micro_labels_ >= 0]
+        if X.shape[1] <= MOST_TREE_FEATURES:
+            search = Job(partial(cKDTree(cores).query, X), len(X))
+        else:
+            search = product_job(X, cores, argmin=True)
+        jobs = stream.job(), kmeans_job(stream.X, size), Job(partial(model.predict, X), len(X))
+        learn, kmeans, predict, peer = rates(dict(enumerate([*jobs, search])), 7, 8).values()
+        speeds = (
+            rounded(learn),
+            f"{learn / kmeans:.1f}×",
+            rounded(predict),
+            f"{predict / peer:.1f}×",
+        )
+        return [stream.name, f"{len(stream.X):,}", f"{size:,}", *speeds]
+
+    header = ["Stream", "Rows", "Micro-clusters", "Learn, samples/s", "Against MiniBatchKMeans"]
+    table([*header, "Predict, samples/s", "Against a plain search"], map(row, streams))
+
+
+def real(data: Path) -> None:
+    """Real embeddings"""
+    compare(embeddings(data))
+
+
+def avx2(data: Path) -> None:
+    """The same, with both sides held to AVX2"""
+    if platform.machine() in ("x86_64", "AMD64"):
+        command = [sys.executable, __file__, "--only", "real", "--data", str(data)]
+        sys.stdout.flush()
+        subprocess.run(command, env=os.environ | AVX2_ONLY, check=True)
+
+
+def others(data: Path) -> None:
+    """Other streams"""
+
+    def streams() -> Iterator[Stream]:
+        for file in third_party(data / "kdd99.npz"):
+            yield Stream("kdd99, d = 38", np.log1p(file["X"], order="C"), file["y"], fixed(1.5))
+        parameters = fixed(datasets.EMBEDDING_RADIUS, link=datasets.EMBEDDING_LINK)
+        yield Stream("generated embeddings", *datasets.embeddings(100_000), parameters)
+        yield blobs(1000, 768)
+        yield moons(1_000_000)
+        yield uniform(5, 1_000_000, 0.11, link=1.1)
+        yield blobs(100, 32, each=2000)
+        yield blobs(100, 32, each=50)
+        yield blobs(10, 128, each=20_000)
+
+    compare(streams())
+
+
+def defaults(data: Path) -> None:
+    """With no parameters, tuning included, against the peers' defaults"""
+    from evoc import EVoC
+    from fast_plscan import PLSCAN
+
+    numba.set_num_threads(1)  # for EVoC
+
+    def fit(X: np.ndarray) -> None:
+        CODAS(backend="cpu").fit(X)
+
+    def in_calls_of_100(X: np.ndarray) -> None:
+        model = CODAS(backend="cpu")
+        for start in range(0, len(X), 100):
+            model.partial_fit(X[start : start + 100])
+
+    def rows(stream: Stream, peer: Any) -> Iterator[list[str]]:
+        calls = fit, in_calls_of_100, peer.fit
+        jobs = {at: Job(partial(call, stream.X), 1) for at, call in enumerate(calls)}
+        whole, streamed, theirs = (1 / rate for rate in rates(jobs, 3, 10).values())
+        ours = (f"{rounded(each)} s ({theirs / each:.1f}×)" for each in (whole, streamed))
+        name = type(peer).__name__
+        yield [stream.name, f"{len(stream.X):,}", f"{name}: {rounded(theirs)} s", *ours]
+
+    pairs: list[tuple[Stream, Any]] = [(stream, EVoC()) for stream in embeddings(data)]
+    pairs += [(moons(n_samples), PLSCAN(num_threads=1)) for n_samples in (10_000, 200_000)]
+    header = ["Data", "Rows", "Peer's fit", "`CODAS().fit`", "`CODAS()` in calls of 100"]
+    table(header, (row for pair in pairs for row in rows(*pair)))
 
 
 def birch_threshold(stream: Stream, n_micro: int) -> float:
@@ -68,26 +144,22 @@ def birch_threshold(stream: Stream, n_micro: int) -> float:
     return threshold
 
 
-def birch(stream: Stream, threshold: float) -> Outcome:
+def birch_rate(stream: Stream, threshold: float) -> float:
     peer = Birch(threshold=threshold, n_clusters=None, compute_labels=False)
     start, rows = time.perf_counter(), 0
     while rows < len(stream.X) and time.perf_counter() - start < SECONDS:
         peer.partial_fit(stream.X[rows : rows + BATCH])
         rows = min(rows + BATCH, len(stream.X))
-    rate = rows / (time.perf_counter() - start)
-    return Outcome(
-        rate, rows, len(peer.subcluster_centers_), peer.predict(stream.X[:rows][:JUDGED])
-    )
+    return rows / (time.perf_counter() - start)
 
 
-def dbscan(stream: Stream) -> Outcome:
-    X = stream.X[:JUDGED]
-    start = time.perf_counter()
-    labels = DBSCAN(stream.parameters["radius"], min_samples=5).fit_predict(X)
-    return Outcome(len(X) / (time.perf_counter() - start), len(X), None, labels)
+def dbscan_rate(stream: Stream) -> float:
+    X, start = stream.X[:DBSCAN_ROWS], time.perf_counter()
+    DBSCAN(stream.parameters["radius"], min_samples=5).fit(X)
+    return len(X) / (time.perf_counter() - start)
 
 
-def river(stream: Stream, peer: Any, kinds: tuple[str, ...]) -> Outcome:
+def river_rate(stream: Stream, peer: Any) -> float:
     """Only `learn_one` is timed: not the making of its dicts, nor River's offline joining."""
     spent, rows = 0.0, 0
     while rows < len(stream.X) and spent < SECONDS:
@@ -96,71 +168,26 @@ def river(stream: Stream, peer: Any, kinds: tuple[str, ...]) -> Outcome:
         peer.learn_one(x)
         spent += time.perf_counter() - start
         rows += 1
-    size = sum(len(getattr(peer, kind)) for kind in kinds)
-    labels: list[int] = []
-    start = time.perf_counter()
-    while rows == len(stream.X) and len(labels) < 2000 and time.perf_counter() - start < SECONDS:
-        labels.append(peer.predict_one(dict(enumerate(stream.X[len(labels)].tolist()))))
-    return Outcome(rows / spent, rows, size, np.array(labels) if len(labels) >= 500 else None)
+    return rows / spent
 
 
-def outcomes(stream: Stream) -> Iterator[tuple[str, Outcome]]:
-    X, model = stream.X, stream.learned()
-    size = len(model.micro_counts_)
-    speed = rates({"ours": stream.job(), "kmeans": kmeans_job(X, size)})
-    yield "CODAS", Outcome(speed["ours"], len(X), size, model.predict(X[:JUDGED]))
-    rows = X[: max(500_000_000 // size, 100_000)]
-    kmeans = feed(started_kmeans(X, size), rows)
-    yield "MiniBatchKMeans", Outcome(speed["kmeans"], len(rows), size, kmeans.predict(X[:JUDGED]))
-    threshold = birch_threshold(stream, size)
-    yield "Birch", birch(stream, threshold)
-    yield "DBSCAN", dbscan(stream)
-    dbstream = DBSTREAM(stream.parameters["radius"], fading_factor=1e-9, cleanup_interval=10**6)
-    yield "DBSTREAM", river(stream, dbstream, ("micro_clusters",))
-    denstream = DenStream(decaying_factor=1e-9, epsilon=threshold, n_samples_init=100)
-    yield "DenStream", river(stream, denstream, ("p_micro_clusters", "o_micro_clusters"))
+def slower_peers(data: Path) -> None:
+    """Our lead in learning over other clusterers"""
 
+    def row(stream: Stream) -> list[str]:
+        ours, radius = rates({0: stream.job()})[0], stream.parameters["radius"]
+        threshold = birch_threshold(stream, len(stream.learned().micro_counts_))
+        theirs = (
+            birch_rate(stream, threshold),
+            dbscan_rate(stream),
+            river_rate(stream, DBSTREAM(radius, fading_factor=1e-9, cleanup_interval=10**6)),
+            river_rate(stream, DenStream(1e-9, epsilon=threshold, n_samples_init=100)),
+        )
+        return [stream.name, *(f"{rounded(ours / rate)}×" for rate in theirs)]
 
-def learning(data: Path) -> None:
-    """Learning"""
-
-    def rows() -> Iterator[list[object]]:
-        for stream in streams(data):
-            assert stream.y is not None
-            for name, (rate, seen, size, labels) in outcomes(stream):
-                if name == "CODAS":
-                    ours = rate
-                quality = "" if labels is None else measures(stream.y[: len(labels)], labels)["ami"]
-                yield [
-                    stream.name if name == "CODAS" else "",
-                    name,
-                    rounded(rate),
-                    "" if name == "CODAS" else f"{rounded(ours / rate)}×",
-                    f"{seen:,}",
-                    f"{size:,}" if size else "",
-                    quality if isinstance(quality, str) else f"{quality:.2f}",
-                ]
-
-    table(["Stream", "Method", "Samples/s", "CODAS is", "Rows", "Micro-clusters", "AMI"], rows())
-
-
-def prediction(data: Path) -> None:
-    """Prediction, against a search of the same core centres"""
-
-    def rows() -> Iterator[list[object]]:
-        for stream in streams(data):
-            model, X = stream.learned(), stream.X[:500_000]
-            centres = model.micro_centers_[model.micro_labels_ >= 0]
-            if X.shape[1] <= 3:
-                name, peer = "cKDTree", Job(partial(cKDTree(centres).query, X), len(X))
-            else:
-                name, peer = "product and argmin", product_job(X, centres, argmin=True)
-            ours, theirs = rates({0: Job(partial(model.predict, X), len(X)), 1: peer}).values()
-            ratio = f"{rounded(ours / theirs)}×"
-            yield [stream.name, f"{len(centres):,}", rounded(ours), name, rounded(theirs), ratio]
-
-    table(["Stream", "Core centres", "Samples/s", "Peer", "Samples/s", "CODAS is"], rows())
+    streams = [*embeddings(data), moons(1_000_000)]
+    table(["Stream", "Birch", "DBSCAN", "DBSTREAM", "DenStream"], map(row, streams))
 
 
 if __name__ == "__main__":
-    run(__doc__, [learning, prediction])
+    run(__doc__, [real, avx2, others, defaults, slower_peers])

@@ -29,16 +29,16 @@ def learn_and_predict(blank: Clusterer, samples: list[dict]) -> None:
 def row(name: str, radius: float) -> list[str]:
     samples = [{"x": x, "y": y} for x, y in getattr(datasets, name)(SAMPLES)[0].tolist()]
     slow = DBSTREAM(radius, fading_factor=1 / SAMPLES, cleanup_interval=SAMPLES // 10)
-    models = enumerate([CODAS(radius), DBSTREAM(radius), slow])
+    models = enumerate([CODAS(radius, 5, 1.5), CODAS(), DBSTREAM(radius), slow])
     jobs = {at: Job(partial(learn_and_predict, model, samples), SAMPLES) for at, model in models}
-    ours, *theirs = rates(jobs, seconds=10).values()
+    ours, tuned, *theirs = rates(jobs, seconds=10).values()
     peers = (f"{rounded(rate)} ({rounded(ours / rate)}×)" for rate in theirs)
-    return [name, rounded(ours), *peers]
+    return [name, rounded(ours), rounded(tuned), *peers]
 
 
 def single_samples(_: Path) -> None:
     """Samples per second of `learn_one` and then `predict_one`, in 2-D, and our lead."""
-    header = ["Set", "CODAS", "DBSTREAM", "DBSTREAM, slow fading"]
+    header = ["Set", "CODAS", "With no parameters", "DBSTREAM", "DBSTREAM, slow fading"]
     table(header, (row(name, radius) for name, radius in RADII.items()))
 
 

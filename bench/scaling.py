@@ -14,137 +14,140 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
-from harness import Stream, blobs, rounded, run, table, uniform
-from sklearn.base import clone
+from harness import Stream, blobs, embeddings, fixed, rounded, run, table, uniform
 from threadpoolctl import threadpool_limits
 
-from codas_gpu import CODAS
+from codas_gpu import CODAS, datasets
 from codas_gpu.cli.benchmark.jobs import feed, product_job
-from codas_gpu.cli.benchmark.timing import Job, rates, with_peak
+from codas_gpu.cli.benchmark.timing import Job, rates
+
+GROWTH_SAMPLES = 4_000_000
+# For each number of features, two radii at which the unit cube takes about 1 and 100 times as many.
+GROWTH_RADII = {2: (0.028, 0.0027), 3: (0.1, 0.02), 5: (0.33, 0.113), 8: (0.68, 0.31)}
 
 
 def micro_clusters(_: Path) -> None:
-    """Growth with the micro-clusters, from an empty model"""
+    """Growth with the micro-clusters, on 4 million uniform samples from an empty model"""
 
-    def rows() -> Iterator[list[object]]:
-        for d in (2, 3):
-            for n_samples in (2_000_000, 16_000_000):
-                pair = uniform(800, d, n_samples), uniform(80_000, d, n_samples)
-                few, many = (len(stream.learned().micro_counts_) for stream in pair)
-                fast, slow = rates(dict(enumerate(stream.job() for stream in pair)), 3).values()
-                times = f"{1e9 / fast:.0f} → {1e9 / slow:.0f}"
-                yield [d, f"{n_samples:,}", f"{few:,} → {many:,}", times, f"{fast / slow:.1f}×"]
+    def row(name: str, *pair: Stream) -> list[str]:
+        few, many = (len(stream.learned().micro_counts_) for stream in pair)
+        fast, slow = rates(dict(enumerate(stream.job() for stream in pair)), 3, 5).values()
+        times = f"{1e9 / fast:,.0f} → {1e9 / slow:,.0f}"
+        return [name, f"{few:,} → {many:,}", times, f"{fast / slow:.1f}×"]
 
-    table(["d", "Samples", "Micro-clusters", "ns a sample", "Ratio"], rows())
+    def rows() -> Iterator[list[str]]:
+        for d, radii in GROWTH_RADII.items():
+            yield row(str(d), *(uniform(d, GROWTH_SAMPLES, radius) for radius in radii))
+        turn = np.linalg.qr(np.random.default_rng(0).normal(size=(64, 3)))[0].T.astype(np.float32)
+        X = uniform(3, GROWTH_SAMPLES, 1).X.astype(np.float32) @ turn
+        yield row("3, turned into 64", *(Stream("", X, None, fixed(r)) for r in GROWTH_RADII[3]))
 
-
-def samples(_: Path) -> None:
-    """Growth with the samples of a settled stream"""
-
-    def rows() -> Iterator[list[object]]:
-        for stream in (uniform(800, 2, 1_000_000), blobs(1000, 128)):
-            model = stream.learned()
-            for passes in (1, 10):
-
-                def learn(model: CODAS = model, X: np.ndarray = stream.X, n: int = passes) -> None:
-                    for _ in range(n):
-                        feed(model, X)
-
-                rate = rates({0: Job(learn, passes * len(stream.X))}, 3)[0]
-                peak = with_peak(learn)[1] / 1e6
-                yield [
-                    stream.name,
-                    f"{passes * len(stream.X):,}",
-                    rounded(1e9 / rate),
-                    f"{peak:.1f}",
-                ]
-
-    table(["Stream", "Further samples", "ns a sample", "Peak of new memory, MB"], rows())
+    table(["Features", "Micro-clusters", "ns a sample", "Ratio"], rows())
 
 
 def bad_streams() -> Iterator[Stream]:
     rng = np.random.default_rng(0)
     for d, some_found, all_found in ((128, 12.0, 9.0), (768, 34.8, 31.0)):
         X = rng.standard_normal((100_000, d), np.float32)
-        yield Stream(f"no structure, d = {d}", X, None, {"radius": some_found})
-        X = X[:12_000]
-        yield Stream(f"the same, short, d = {d}", X, None, {"radius": some_found})
-        yield Stream(f"every sample founds, d = {d}", X, None, {"radius": all_found})
-        parameters = {"radius": all_found, "min_samples": 1}
-        yield Stream(f"the same, and each is core, d = {d}", X, None, parameters)
-        stream = blobs(1000, d, each=50)
-        stream.X[:4096] = 1000
-        stream.X[:4096, :2] += rng.normal(0, 10 * stream.parameters["radius"], (4096, 2))
-        yield stream._replace(name=f"first batch unlike the rest, d = {d}")
+        yield Stream(f"no structure, d = {d}", X, None, fixed(some_found))
+        yield Stream(f"every sample founds a core, d = {d}", X[:12_000], None, fixed(all_found, 1))
 
 
 def worst_cases(_: Path) -> None:
-    """Worst cases, against a full-width product and argmin with the mean number of centres"""
+    """Worst cases, against a product and argmin with the mean number of centres"""
 
-    def rows() -> Iterator[list[object]]:
-        for stream in bad_streams():
+    def row(stream: Stream) -> list[str]:
+        model = CODAS(**stream.parameters, backend="cpu", compute_labels=False)
+        sizes = [len(model.partial_fit(X).micro_counts_) for X in np.array_split(stream.X, 20)]
+        mean = int(np.trapezoid([0, *sizes]) / len(sizes))
+        peer = product_job(stream.X, model.micro_centers_[:mean], argmin=True)
+        ours, theirs = rates({0: stream.job(), 1: peer}, 3, 5).values()
+        return [stream.name, f"{mean:,}", rounded(ours), f"{ours / theirs:.1f}×"]
+
+    table(["Stream", "Mean centres", "Samples/s", "Against the product"], map(row, bad_streams()))
+
+
+def threads(data: Path) -> None:
+    """Two threads against one, in one call"""
+
+    def gain(call: Callable[[], object]) -> str:
+        def limited(count: int) -> None:
+            with threadpool_limits(count):
+                call()
+
+        one, two = rates({n: Job(partial(limited, n), 1) for n in (1, 2)}, 15, 5).values()
+        return f"{two / one:.2f}×"
+
+    def row(stream: Stream) -> list[str]:
+        def learn() -> CODAS:
             model = CODAS(**stream.parameters, backend="cpu", compute_labels=False)
-            sizes = [len(model.partial_fit(X).micro_counts_) for X in np.array_split(stream.X, 20)]
-            mean = int(np.trapezoid([0, *sizes]) / len(sizes))
-            peer = product_job(stream.X, model.micro_centers_[:mean], argmin=True)
-            ours, theirs = rates({0: stream.job(), 1: peer}, 3).values()
-            yield [
-                stream.name,
-                f"{len(stream.X):,}",
-                f"{mean:,}",
-                rounded(ours),
-                rounded(theirs),
-                f"{ours / theirs:.2f}×",
-            ]
+            return model.partial_fit(stream.X)
 
-    table(["Stream", "Rows", "Mean centres", "Samples/s", "Product and argmin", "Ratio"], rows())
+        return [stream.name, gain(learn), gain(partial(learn().predict, stream.X))]
 
-
-def threads(_: Path) -> None:
-    """Two threads against one, at d = 768, in one call"""
-
-    def limited(call: Callable[[], object], count: int) -> None:
-        with threadpool_limits(count):
-            call()
-
-    def rows(stream: Stream) -> Iterator[list[object]]:
-        X, model = stream.X, stream.learned()
-        calls = {
-            "learn, from empty": partial(clone(model).fit, X),
-            "learn, settled": partial(model.partial_fit, X),
-            "predict": partial(model.predict, X),
-        }
-        for name, call in calls.items():
-            jobs = {n: Job(partial(limited, call, n), len(X)) for n in (1, 2)}
-            one, two = rates(jobs, 7, seconds=10).values()
-            yield [stream.name, name, rounded(one), rounded(two), f"{two / one:.2f}×"]
-
-    every = (row for n_blobs in (1000, 4000) for row in rows(blobs(n_blobs, 768)))
-    table(["Stream", "Work", "One thread, samples/s", "Two", "Ratio"], every)
+    streams = [*embeddings(data), blobs(4000, 768, each=50)]
+    table(["Stream", "Learn, from empty", "Predict"], map(row, streams))
 
 
 def forgetting(_: Path) -> None:
     """Forgetting"""
-    pair = blobs(1000, 128, each=500), blobs(1000, 128, each=500, half_life=50_000)
-    plain, halving = rates(dict(enumerate(stream.job() for stream in pair))).values()
-    print(f"{pair[0].name}: a half-life of 50,000 runs at {halving / plain:.0%} of the speed\n")
 
-    def rows() -> Iterator[list[object]]:
-        """Two clouds that drift for ever, so that all micro-clusters die in their turn."""
-        rng = np.random.default_rng(0)
-        model = CODAS(0.5, half_life=20_000, backend="cpu", compute_labels=False)
-        for million in range(10):
-            X = rng.normal(size=(10**6, 2))
-            X[:, 0] += (million * 10**6 + np.arange(10**6)) / 10**4
-            X[::2, 1] += 20
+    def row(stream: Stream, half_life: int) -> list[str]:
+        halving = stream._replace(parameters=stream.parameters | {"half_life": half_life})
+        plain, slowed = rates({0: stream.job(), 1: halving.job()}, 3, 5).values()
+        size = len(halving.learned().micro_counts_)
+        return [
+            stream.name,
+            f"{half_life:,}",
+            f"{size:,}",
+            rounded(slowed),
+            f"{slowed / plain:.0%}",
+        ]
+
+    def rows() -> Iterator[list[str]]:
+        yield row(blobs(10_000, 128, each=100), 200_000)
+        yield row(uniform(5, 2_000_000, 0.15), 200_000)
+        yield row(Stream("Gaussians, d = 2", *datasets.gaussian(10**6), fixed(0.3, 3, 1.8)), 1000)
+
+    header = ["Stream", "Half-life", "Micro-clusters", "Samples/s", "Of the speed without one"]
+    table(header, rows())
+
+
+def rebuilds(_: Path) -> None:
+    """A rebuild of 100,000 core micro-clusters"""
+
+    def row(stream: Stream) -> list[str]:
+        model = stream.learned()
+        model.recluster(link=1.0)
+        start = time.perf_counter()
+        model.recluster(link=1.2)
+        return [stream.name, f"{len(model.micro_counts_):,}", rounded(time.perf_counter() - start)]
+
+    def streams() -> Iterator[Stream]:
+        yield uniform(5, 400_000, 0.08)._replace(parameters=fixed(0.08, 1))
+        yield Stream("embeddings, d = 384", *datasets.embeddings(10**5, 384, 10**5), fixed(0.4, 1))
+
+    table(["Stream", "Micro-clusters", "Seconds"], map(row, streams()))
+
+
+def small_calls(_: Path) -> None:
+    """Small calls of the estimator, in µs a call, with about 10,000 micro-clusters at d = 384"""
+    X, _classes = datasets.embeddings(160_000, 384, 9000)
+    parameters = fixed(datasets.EMBEDDING_RADIUS, link=datasets.EMBEDDING_LINK)
+    model = feed(CODAS(**parameters, backend="cpu"), X[:100_000])
+    methods = model.partial_fit, model.predict, model.score_samples
+
+    def row(n_rows: int) -> list[str]:
+        """The methods take turns, so the model changes between any two queries."""
+        times = np.empty((300, len(methods)))
+        for call, at in np.ndindex(times.shape):
+            batch = X[100_000 + 100 * call + 10_000 * at :][:n_rows]
             start = time.perf_counter()
-            feed(model, X)
-            spent = time.perf_counter() - start
-            if million in (1, 4, 9):
-                peak = with_peak(partial(feed, model, X[-50_000:]))[1] / 1e6
-                yield [million + 1, rounded(1e3 * spent), len(model.micro_counts_), f"{peak:.2f}"]
+            methods[at](batch)
+            times[call, at] = time.perf_counter() - start
+        return [str(n_rows), *map(rounded, 1e6 * np.median(times, axis=0))]
 
-    table(["Million of a drifting stream", "ns a sample", "Micro-clusters", "Peak MB"], rows())
+    table(["Rows", "`partial_fit`", "`predict`", "`score_samples`"], map(row, (1, 10, 100)))
 
 
 def start_up(_: Path) -> None:
@@ -162,16 +165,17 @@ def start_up(_: Path) -> None:
             yield ["`--help`", "", f"{median(seconds('--help') for _ in range(5)):.2f}"]
             for name, file, radius in (("spiral", "a.csv", "0.5"), ("blobs", "b.npy", "2")):
                 seconds("dataset", name, file)
-                for options in (["--radius", radius], []):
+                for options in (["--radius", radius, "--min-samples", "5", "--link", "1.5"], []):
                     cache = f"{name}{len(options)}"
                     first, *later = (
                         seconds("cluster", file, *options, cache=cache) for _ in range(4)
                     )
-                    what = f"{name} as {file[1:]}, {'with a radius' if options else 'calibrated'}"
+                    what = f"{name} as {file[1:]}, {'given parameters' if options else 'tuned'}"
                     yield [what, f"{first:.1f}", f"{median(later):.2f}"]
 
         table(["Command", "First run, compiling", "Later runs"], rows())
 
 
 if __name__ == "__main__":
-    run(__doc__, [micro_clusters, samples, worst_cases, threads, forgetting, start_up])
+    parts = [micro_clusters, worst_cases, threads, forgetting, rebuilds, small_calls, start_up]
+    run(__doc__, parts)

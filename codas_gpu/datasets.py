@@ -4,7 +4,8 @@ import numpy as np
 
 Dataset = tuple[np.ndarray, np.ndarray]
 
-EMBEDDING_RADIUS = 0.7  # at which a topic of `embeddings` is a micro-cluster and a few strays
+# With these, a topic of `embeddings` is a cluster of one micro-cluster, with a few strays.
+EMBEDDING_RADIUS, EMBEDDING_LINK = 0.7, 0.5
 
 
 def gaussian(n_samples: int = 5000, seed: int = 0) -> Dataset:

@@ -8,7 +8,7 @@ from datetime import timedelta
 from codas_gpu.core.durations import as_duration
 from codas_gpu.core.parameters import BACKENDS, SCALES
 
-DATASETS = ("gaussian", "spiral", "mixed", "blobs")
+DATASETS = ("gaussian", "spiral", "mixed", "blobs", "embeddings")
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
 _TABLES = ".csv, .tsv, .parquet or .npy"
 _REPORT = "an .html page with the clusters, their history and a map"
@@ -168,10 +168,15 @@ def _dataset(parser: argparse.ArgumentParser) -> None:
 
 def _bench(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("input", metavar="INPUT", nargs="?", help="your own file (default: generated blobs)")
+    add("input", metavar="INPUT", nargs="?", help="your own file (default: a generated stream)")
+    add(
+        "--generate",
+        choices=("embeddings", "blobs"),
+        help="default: embeddings, or blobs if --features or --micro-clusters is given",
+    )
     add("--samples", type=_count, metavar="N", help="default: 200000; of a file, the first N")
-    add("--features", type=_count, metavar="D", help="of the blobs (default: 128)")
-    add("--micro-clusters", type=_count, metavar="K", help="the number of blobs (default: 1000)")
+    add("--features", type=_count, metavar="D", help="default: 384, or 128 for blobs")
+    add("--micro-clusters", type=_count, metavar="K", help="topics or blobs (default: 1000)")
     add("--radius", type=float, metavar="R", help="of a micro-cluster")
     _add_joining(add)
     add("--backends", nargs="+", choices=("cpu", "cuda"), help="default: all that work")

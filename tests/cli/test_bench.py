@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from codas_gpu import datasets
-from codas_gpu.backends.cpu import grid
+from codas_gpu.backends.cpu.index import grid
 from codas_gpu.cli import main
+from codas_gpu.cli.benchmark.hardware import BLAS_RESTRICTIONS
 
 QUICK = ["bench", "--backends", "cpu", "--repeats", "1"]
 
@@ -26,6 +27,18 @@ def test_it_reports_and_saves_its_figures(tmp_path, capsys, features):
     assert (result["micro_clusters"], result["differences"]) == (12, [])
     assert set(result["ratios"]) == {"reference", "kmeans", "product"}
     assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_it_generates_embeddings_and_names_a_restriction_of_blas(tmp_path, monkeypatch):
+    for restricted in (False, True):
+        for name in BLAS_RESTRICTIONS:
+            monkeypatch.delenv(name, raising=False)
+        if restricted:
+            monkeypatch.setenv("OPENBLAS_CORETYPE", "Haswell")
+        assert main([*QUICK, "--samples", "200", "--json", "a.json"]) == 0
+        setting = json.loads((tmp_path / "a.json").read_text())["setting"]
+        assert setting["stream"] == "embeddings of 1,000 topics: 200 × 384 float32"
+        assert ("restricted by OPENBLAS_CORETYPE=Haswell" in setting["BLAS"]) == restricted
 
 
 def test_it_fails_when_a_backend_is_wrong(capsys, monkeypatch):

@@ -1,5 +1,6 @@
 """Names the machine that figures come from."""
 
+import os
 import platform
 import re
 from importlib.metadata import version
@@ -7,7 +8,12 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_info
 
+from codas_gpu.runtime.byte_products import INSTRUCTIONS
 from codas_gpu.runtime.threads import thread_count
+
+# Each holds a library to older instructions than the processor has, and so skews the ratios.
+BLAS_RESTRICTIONS = ("OPENBLAS_CORETYPE", "MKL_ENABLE_INSTRUCTIONS", "MKL_CBWR", "BLIS_ARCH_TYPE")
+NUMBA_RESTRICTIONS = ("NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES", "NUMBA_ENABLE_AVX")
 
 
 def describe_host() -> dict[str, str]:
@@ -22,11 +28,17 @@ def describe_host() -> dict[str, str]:
     return {
         "processor": named[1] if named else platform.processor() or platform.machine(),
         "threads": str(thread_count()),
-        "BLAS": ", ".join(sorted(blas)) or "unknown",
+        "BLAS": (", ".join(sorted(blas)) or "unknown") + _restrictions(BLAS_RESTRICTIONS),
+        "screen": INSTRUCTIONS + _restrictions(NUMBA_RESTRICTIONS),
         "software": ", ".join(
             [f"Python {platform.python_version()}", *(f"{x} {version(x)}" for x in libraries)]
         ),
     }
+
+
+def _restrictions(names: tuple[str, ...]) -> str:
+    found = [f"{name}={os.environ[name]}" for name in names if name in os.environ]
+    return f" (restricted by {' '.join(found)})" if found else ""
 
 
 def describe_gpu() -> str:

@@ -9,6 +9,8 @@ from codas_gpu.cli.benchmark.jobs import kmeans_job, learned, product_job
 from codas_gpu.cli.benchmark.timing import Job, rates, with_peak
 from codas_gpu.core.parameters import Parameters
 from codas_gpu.model.model import Model
+from codas_gpu.model.model_file import contents
+from codas_gpu.model.snapshot import Snapshot
 
 YARDSTICKS = {
     "reference": "NumPy reference",
@@ -33,6 +35,12 @@ class Measurement(NamedTuple):
     prefix: int  # the rows that the reference ran on
 
 
+class _Outcome(NamedTuple):
+    snapshot: Snapshot
+    labels: np.ndarray  # on arrival
+    predictions: np.ndarray
+
+
 def measure(
     X: np.ndarray, parameters: Parameters, backends: list[str], repeats: int
 ) -> Measurement:
@@ -55,8 +63,8 @@ def measure(
         jobs[f"{name} predict"] = Job(partial(model.predict, X), len(X))
     assert first
     jobs["reference"] = Job(partial(learned, prefix, parameters, "reference"), len(prefix))
-    jobs["kmeans"] = kmeans_job(X, len(first["centres"]))
-    jobs["product"] = product_job(X, first["centres"])
+    jobs["kmeans"] = kmeans_job(X, len(first.snapshot.state.centres))
+    jobs["product"] = product_job(X, first.snapshot.state.centres)
     speed = rates(jobs, repeats, seconds=12)
     return Measurement(
         {n: Result(speed[f"{n} learn"], speed[f"{n} predict"], *found[n]) for n in backends},
@@ -65,20 +73,14 @@ def measure(
     )
 
 
-def _outcome(model: Model, labels: np.ndarray, X: np.ndarray) -> dict[str, np.ndarray]:
-    state = model.state()
-    return {
-        "centres": state.centres,
-        "counts": state.counts,
-        "spreads": state.spreads,
-        "ids": state.ids,
-        "arrival labels": labels,
-        "predictions": model.predict(X),
-    }
+def _outcome(model: Model, labels: np.ndarray, X: np.ndarray) -> _Outcome:
+    return _Outcome(model.snapshot(), labels, model.predict(X))
 
 
-def _differences(ours: dict[str, np.ndarray], theirs: dict[str, np.ndarray], who: str) -> list[str]:
-    unequal = [name for name in ours if ours[name].tobytes() != theirs[name].tobytes()]
+def _differences(ours: _Outcome, theirs: _Outcome, who: str) -> list[str]:
+    unequal = list(contents.differences(ours.snapshot, theirs.snapshot))
+    unequal += [] if np.array_equal(ours.labels, theirs.labels) else ["arrival labels"]
+    unequal += [] if np.array_equal(ours.predictions, theirs.predictions) else ["predictions"]
     return [f"{name} differ from those of {who}" for name in unequal]
 
 

@@ -1,7 +1,6 @@
 """`codas-gpu bench`."""
 
 from argparse import Namespace
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +15,11 @@ from codas_gpu.cli.console import say, show
 from codas_gpu.cli.inputs import read_options
 from codas_gpu.cli.paths import check_outputs
 from codas_gpu.cli.tables import feature_rows
-from codas_gpu.core.parameters import Parameters
+from codas_gpu.core.parameters import DEFAULT_LINK, DEFAULT_MIN_SAMPLES, Parameters
 from codas_gpu.errors import BackendError
 from codas_gpu.model.calibration import calibrate
 
-SAMPLES, FEATURES, MICRO_CLUSTERS = 200_000, 128, 1000
+SAMPLES, GROUPS, EMBEDDING_FEATURES, BLOB_FEATURES = 200_000, 1000, 384, 128
 
 
 def run(arguments: Namespace) -> int:
@@ -66,19 +65,28 @@ def _stream(arguments: Namespace) -> tuple[str, np.ndarray, Parameters]:
     """The samples, and parameters with nothing left to calibrate, so that it is not timed."""
     n_samples = arguments.samples or SAMPLES
     parameters = Parameters(arguments.radius, arguments.min_samples, arguments.link)
+    is_shaped = arguments.features or arguments.micro_clusters
+    kind = arguments.generate or ("blobs" if is_shaped else "embeddings")
     if arguments.input:
-        if arguments.features or arguments.micro_clusters:
-            raise ValueError("--features and --micro-clusters describe generated data, not a file.")
+        if is_shaped or arguments.generate:
+            raise ValueError("--generate, --features and --micro-clusters do not apply to a file.")
         name, X = arguments.input, _head(arguments, n_samples)
+    elif kind == "embeddings":
+        d, n_topics = arguments.features or EMBEDDING_FEATURES, arguments.micro_clusters or GROUPS
+        name, X = (
+            f"embeddings of {n_topics:,} topics",
+            datasets.embeddings(n_samples, d, n_topics)[0],
+        )
+        parameters = _filled(parameters, datasets.EMBEDDING_RADIUS, datasets.EMBEDDING_LINK)
     else:
-        d, n_blobs = arguments.features or FEATURES, arguments.micro_clusters or MICRO_CLUSTERS
+        d, n_blobs = arguments.features or BLOB_FEATURES, arguments.micro_clusters or GROUPS
         if n_samples < n_blobs:
             raise ValueError(f"{n_blobs:,} --micro-clusters need at least as many --samples.")
         # In few dimensions, blobs need more room and a larger radius to be a micro-cluster each.
         spread = max(1, 3 * n_blobs ** (1 / d) / d**0.5)
         radius = max(datasets.blob_radius(d), 0.1 * (d**0.5 + 4))
         name, X = f"{n_blobs:,} blobs", datasets.blobs(n_samples, d, n_blobs, spread=spread)[0]
-        parameters = replace(parameters, radius=parameters.radius or radius)
+        parameters = _filled(parameters, radius, DEFAULT_LINK)
     rules = calibrate(
         X,
         parameters.radius,
@@ -88,6 +96,12 @@ def _stream(arguments: Namespace) -> tuple[str, np.ndarray, Parameters]:
         scale=parameters.scale,
     )
     return name, X, Parameters(rules.radius, rules.min_samples, rules.link)
+
+
+def _filled(given: Parameters, radius: float, link: float) -> Parameters:
+    """The given parameters, and for the rest those that suit a generated stream."""
+    min_samples = given.min_samples or DEFAULT_MIN_SAMPLES
+    return Parameters(given.radius or radius, min_samples, given.link or link)
 
 
 def _head(arguments: Namespace, n_samples: int) -> np.ndarray:
