@@ -11,7 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codas_gpu.core.parameters import LARGEST_COUNT, MOST_MICRO_CLUSTERS, Parameters, Rules
+from codas_gpu.core.parameters import (
+    DEFAULT_MIN_SAMPLES,
+    LARGEST_COUNT,
+    MOST_MICRO_CLUSTERS,
+    Parameters,
+    Rules,
+)
 from codas_gpu.core.state import State
 from codas_gpu.engine.learner import Learner, learn_all
 from codas_gpu.errors import ParameterWarning
@@ -28,6 +34,7 @@ _MOST_ROWS, _ENOUGH_ROWS, _FEWEST_ROWS = 1000, 200, 20
 _PATIENCE = 16  # or has grown this many times, after a second look that found nothing wrong
 _ALMOST_ALL = 0.9
 _WELL_FILLED = 16  # a count that shows the radius to be large enough
+_SAMPLES_PER_COUNT = 200  # a half-life to suggest, as a multiple of `min_samples`
 _ONE_CLOUD = 0.75  # samples are one cloud if tuning puts this share of them in one cluster
 
 
@@ -83,11 +90,20 @@ class Diagnosis:
             finding = self._all_founders(learner)
         if n_clusters > 1:
             self._rows, self._n_rows = [], 0
+        elif mass < _FEWEST_ROWS and not final and isinstance(learner.rules.half_life, int):
+            finding = self._too_forgetful(learner.rules)
         elif not finding:
             finding = self._one_cluster(stream) if n_clusters else self._no_cluster(stream, final)
         if finding:
             self._stop()
             _warn(f"after {learner.seen:,} samples, {finding}")
+
+    def _too_forgetful(self, rules: Rules) -> str:
+        count = DEFAULT_MIN_SAMPLES if self._is_tuned else rules.min_samples
+        return (
+            f"there is no cluster that lasts, with half_life={rules.half_life}. "
+            f"Try half_life={_SAMPLES_PER_COUNT * count}, so that counts can grow."
+        )
 
     def _all_founders(self, learner: Learner) -> str | None:
         state, rules = learner.state(), learner.rules
@@ -115,7 +131,7 @@ class Diagnosis:
         )
         enough = _WELL_FILLED * rules.min_samples
         if isinstance(rules.half_life, int) and rules.half_life < enough <= learner.seen:
-            return f"{finding} Try half_life={200 * rules.min_samples}, so that counts can grow."
+            return self._too_forgetful(rules)
         rows = self._recent_rows(stream) if fullest < _WELL_FILLED else None
         if rows is None:
             return f"{finding} Try min_samples={max(2 if fullest > 1 else 1, fullest // 8)}."

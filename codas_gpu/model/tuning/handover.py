@@ -21,7 +21,8 @@ def settled_clusters(
     """A settled cluster for each group of the new micro-clusters, and for each that is spared.
 
     `active` says which former micro-clusters have had a sample since the last review. A cluster
-    with an active member is never dropped. With None, only full micro-clusters can be core.
+    with an active member is not dropped, unless it gathers samples no faster than the noise around
+    it does. With None, only the micro-clusters that reach `min_samples` can be core.
     """
     old = learner.membership()
     counts = (replay.learner if replay else learner).counts()
@@ -43,7 +44,10 @@ def settled_clusters(
     if active is None:
         stays &= counts >= min_samples
     else:
-        stays |= (groups == NOISE) & ~has_heir & np.isin(former, old.ids[active & (old.ids >= 0)])
+        noise_level = counts[(groups == NOISE) & (former < 0)].max(initial=0)
+        is_live = np.isin(former, old.ids[active & (old.ids >= 0)])
+        stands_out = np.isin(former, former[counts > noise_level])
+        stays |= (groups == NOISE) & ~has_heir & is_live & stands_out
     unused = int(groups.max(initial=0)) + 1  # numbers from here on name no group yet
     groups = np.where(stays, np.where(has_heir, heirs, unused + len(counts) + former), groups)
     groups = np.where((groups < 0) & (counts >= min_samples), unused + everyone, groups)

@@ -50,9 +50,10 @@ class Tuner:
     ) -> Verdict | None:
         """The verdict of a review now. It `revises` the radius and the scaling, or keeps both."""
         kept, seen = self.rows.kept(), learner.seen
-        is_young, has_clusters = kept.weights.sum() == seen, learner.sizes()[1] > 0
-        if len(kept.rows) < (FIRST_REVIEW if has_clusters and not is_young else 1):
-            return None  # forgetting has left too little to overrule the clusters with
+        n_micro, n_clusters = learner.sizes()
+        is_young = kept.weights.sum() == seen
+        if not n_micro or len(kept.rows) < (FIRST_REVIEW if n_clusters and not is_young else 1):
+            return None  # forgetting has left too little to go by
         mass = int(learner.counts().sum())
         growth = 1.0 if self.schedule.whole else self._growth(seen, mass, learner.rules.half_life)
         surveyed = self._surveyed
