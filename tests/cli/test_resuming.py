@@ -146,6 +146,27 @@ def test_a_sorted_file_and_a_corrected_copy_are_refused(capsys):
     assert "fixed.csv is a changed copy of in.csv" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("rows", [X[:1000], X[700:1200]], ids=["joined", "overlapping"])
+def test_a_file_that_repeats_a_stretch_of_another_is_refused(capsys, rows):
+    write("1.csv", X[:500])
+    write("2.csv", X[500:1000])
+    assert run(f"cluster 1.csv 2.csv {RESUME}") == 0
+    write("3.csv", rows)
+    assert run(f"cluster 3.csv {RESUME}") == 1
+    assert "3.csv repeats rows that the model has learned from 2.csv" in capsys.readouterr().err
+    assert run(f"cluster 3.csv {RESUME} --if-changed learn") == run(f"cluster 3.csv {RESUME}") == 0
+    assert seen() == 1500
+
+
+def test_days_that_begin_alike_and_share_some_rows_are_new():
+    rng = np.random.default_rng(0)
+    for day in range(8):
+        common = X[3900 + rng.choice(100, 30, replace=False)]
+        own = X[400 * day :][: rng.integers(150, 400)]
+        write("today.csv", np.vstack([X[3890:3895], rng.permutation(np.vstack([common, own]))]))
+        assert run(f"cluster today.csv {RESUME}") == 0
+
+
 @pytest.mark.parametrize(("way", "first"), [("skip", 500), ("learn", 0)])
 def test_the_ways_on_from_a_changed_file(way, first):
     write("in.csv", X[:500])

@@ -48,8 +48,9 @@ class Match:
 
     file: LearnedFile | None = None  # the input begins with this one's rows
     is_learned: bool = False  # and has no others
-    changed: LearnedFile | None = None  # it has some of this one's rows, or its name
+    changed: LearnedFile | None = None  # the input is this one, but with other rows
     n_rows: int = 0  # the input's, if it has changed
+    repeats: LearnedFile | None = None  # among its unlearned rows are many of this one's
 
 
 def match(stream: Stream, stored: Sequence[Stored], files: Sequence[LearnedFile]) -> list[Match]:
@@ -63,13 +64,17 @@ def match(stream: Stream, stored: Sequence[Stored], files: Sequence[LearnedFile]
             scans[input] = scan = _Scan(stream, input, record)
             if scan.same:
                 record.take(scan.same)
-                matches[input] = Match(scan.same, scan.is_all(scan.same))
+                matches[input] = Match(scan.same, is_learned=not scan.n_unlearned)
     for input, scan in scans.items():  # only now is it known which files have merely moved
-        for file in scan.candidates:
-            if not matches[input].is_learned and id(file) in record.free and scan.overlaps(file):
-                record.take(file)
-                matches[input] = Match(changed=file, n_rows=scan.fingerprint.n_rows)
-                break
+        if not scan.n_unlearned:
+            continue
+        free = [file for file in scan.candidates if id(file) in record.free and not scan.same]
+        if changed := next(filter(scan.is_changed, free), None):
+            record.take(changed)
+            matches[input] = Match(changed=changed, n_rows=scan.n_unlearned)
+        else:
+            free = [file for file in record.sketched if id(file) in record.free]
+            matches[input].repeats = next(filter(scan.repeats, free), None)
     return matches
 
 
@@ -84,6 +89,9 @@ class _Record:
     def __init__(self, files: Sequence[LearnedFile]) -> None:
         self.free = {id(file): file for file in files if file.rows}
         self._by_bytes, self._by_head = defaultdict(list), defaultdict(list)
+        self.sketched = [file for file in files if file.run_sketch]
+        sketches = "".join(file.sample_sketch + file.run_sketch for file in self.sketched)
+        self.sketched_hashes = np.unique(np.array(unpacked(sketches), np.uint64))
         self._latest: dict[str, LearnedFile] = {}  # by name
         self._of_version_1 = [file for file in files if file.version_1_digests]
         for file in sorted(self.free.values(), key=lambda file: file.last_position):
@@ -118,37 +126,38 @@ class _Record:
 
 
 class _Scan:
-    """Reads an input as far as is needed to compare it with the learned files that it might be."""
+    """Reads an input, and compares it with the learned files."""
 
     def __init__(self, stream: Stream, input: int, record: _Record) -> None:
-        self._table = stream.tables[input]
+        self._table, self._record = stream.tables[input], record
         self._name = os.path.basename(self._table.path)
         self.candidates = record.candidates(self._name, _head(stream, input))
         self.same: LearnedFile | None = None  # the longest one whose rows it begins with
-        self.fingerprint, self._has_ended = Fingerprint(), False
-        self._samples = _Sought([file.sample_sketch for file in self.candidates])
-        self._runs = _Sought([file.run_sketch for file in self.candidates])
-        if self.candidates:
-            self._read(chunks_of(stream, input))
+        self.fingerprint = Fingerprint()
+        self._found: set[int] = set()  # the sketches' hashes that occur after those rows
+        self._read(chunks_of(stream, input))
+        if self.same and not self.n_unlearned and self._may_be_another_day(self.same):
+            self.same, self._found = None, set(self.fingerprint.run_sketch())
+
+    @property
+    def n_unlearned(self) -> int:
+        return self.fingerprint.n_rows - (self.same.rows if self.same else 0)
 
     def _read(self, chunks: Iterator[Chunk]) -> None:
         waiting = sorted(self.candidates, key=lambda file: file.rows, reverse=True)
-        longest = waiting[0].rows
+        sought = self._record.sketched_hashes
         for chunk in chunks:
             while chunk.size:
-                if self.same and self.same.rows == longest:
-                    return  # it has grown
                 count = waiting[-1].rows - chunk.start if waiting else chunk.size
                 part, chunk = chunk.part(0, count), chunk.part(min(count, chunk.size))
-                hashes = self.fingerprint.add(part)
-                self._samples.look_in(hashes.samples)
-                self._runs.look_in(hashes.runs)
+                for hashes in self.fingerprint.add(part):
+                    small = hashes[hashes <= sought.max(initial=0)]
+                    self._found.update(np.intersect1d(small, sought).tolist())
                 while waiting and waiting[-1].rows == self.fingerprint.n_rows:
                     if self._is_same(file := waiting.pop()):
-                        self.same = file
-        self._has_ended = True
-        if self.same and self.is_all(self.same) and self._may_be_another_day(self.same):
-            self.same = None
+                        self.same, self._found = file, set()
+            if self.same and self.n_unlearned and len(self._record.free) == 1:
+                return  # it has grown, and there is no other file that it could repeat
 
     def _is_same(self, file: LearnedFile) -> bool:
         if not file.has(self.fingerprint.digests()):
@@ -165,52 +174,44 @@ class _Scan:
     def _has_bytes_of(self, file: LearnedFile) -> bool:
         return bytes_digest(self._table.path, file.n_bytes) == file.bytes_digest
 
-    def is_all(self, file: LearnedFile) -> bool:
-        """Whether the input has as many rows as were learned of `file`."""
-        return self._has_ended and self.fingerprint.n_rows == file.rows
-
-    def overlaps(self, file: LearnedFile) -> bool:
-        """Whether it would be unsafe to learn the input as if `file` had not been."""
+    def is_changed(self, file: LearnedFile) -> bool:
+        """Whether the input is a version of one of the `candidates`."""
         fingerprint = self.fingerprint
-        if not fingerprint.n_rows or (self.same and file.rows <= self.same.rows):
-            return False
-        size = min(1, fingerprint.n_rows / file.rows)  # a shorter file holds less of a sketch
-        shares_samples = self._samples.holds(file.sample_sketch, _SHARE_OF_SAMPLES * size)
-        if file.name != self._name:  # here only many distinct samples are evidence enough
-            return shares_samples and len(unpacked(file.sample_sketch)) == SKETCH_SIZE
+        has_samples = self._holds(file, file.sample_sketch, _SHARE_OF_SAMPLES)
+        if file.name != self._name:
+            return has_samples and _has_distinct_samples(file)
         if not file.finished or file.version_1_digests:
             return True
-        if (
-            size < _SMALLEST_SKETCHED
-            and fingerprint.head == unpacked(file.head)[: fingerprint.n_samples]
-        ):
+        is_stub = fingerprint.n_rows < _SMALLEST_SKETCHED * file.rows
+        if is_stub and fingerprint.head == unpacked(file.head)[: fingerprint.n_samples]:
             return True  # it is cut short, as it would be while it is written anew
         if not file.run_sketch:  # an old file, of which only the first samples are known
             alike = [each for each in self.candidates if self._begins_like(each)]
             return alike == [file] and bool(fingerprint.sample_sketch())
-        return shares_samples or self._runs.holds(file.run_sketch, _SHARE_OF_RUNS * size)
+        return has_samples or self._holds(file, file.run_sketch, _SHARE_OF_RUNS)
+
+    def repeats(self, file: LearnedFile) -> bool:
+        """Whether the unlearned rows include a long stretch of `file`."""
+        sketches = file.run_sketch, file.sample_sketch
+        has_stretch = all(self._holds(file, sketch, _SHARE_OF_RUNS) for sketch in sketches)
+        return has_stretch and _has_distinct_samples(file)
 
     def _begins_like(self, file: LearnedFile) -> bool:
         return len(set(unpacked(file.head)) & set(self.fingerprint.head)) >= HEAD_SAMPLES // 2
 
-
-class _Sought:
-    """Which hashes of some sketches have turned up."""
-
-    def __init__(self, sketches: list[str]) -> None:
-        self._hashes = np.unique(np.array(unpacked("".join(sketches)), np.uint64))
-        self._found: set[int] = set()
-
-    def look_in(self, hashes: np.ndarray) -> None:
-        if len(self._hashes):
-            hashes = hashes[hashes <= self._hashes[-1]]
-            self._found.update(np.intersect1d(hashes, self._hashes).tolist())
-
-    def holds(self, sketch: str, share: float) -> bool:
-        """Whether this share of a sketch was found. One hash alone may be chance."""
+    def _holds(self, file: LearnedFile, sketch: str, share: float) -> bool:
+        """Whether this share of a sketch was found, or less in proportion for fewer rows."""
+        if not self._found:
+            return False
         hashes = unpacked(sketch)
-        fewest = 1 if len(hashes) <= 2 else 2
-        return len(self._found.intersection(hashes)) >= max(fewest, share * len(hashes))
+        expected = share * len(hashes) * min(1, self.n_unlearned / file.rows)
+        fewest = 1 if len(hashes) <= 2 else 2  # one hash alone may be chance
+        return len(self._found.intersection(hashes)) >= max(fewest, expected)
+
+
+def _has_distinct_samples(file: LearnedFile) -> bool:
+    """Whether its samples are so many and so different that no other file has them by chance."""
+    return len(unpacked(file.sample_sketch)) == SKETCH_SIZE
 
 
 def _head(stream: Stream, input: int) -> list[int]:

@@ -126,6 +126,11 @@ class Recorder:
 
 def _planned(path: str, stored: Stored, match: Match, if_changed: str) -> _Input:
     changed = match.changed
+    if match.repeats and if_changed != "learn":
+        raise InputError(
+            f"{path} repeats rows that the model has learned from {match.repeats.name}. Remove "
+            "them from it, or give --if-changed learn to learn them again."
+        )
     if changed and if_changed == "refuse":
         raise InputError(_refusal(path, changed))
     if changed and if_changed == "skip":

@@ -52,5 +52,6 @@ class Checkpoints:
             file.unwritten = 0
         progress.unlabelled = 0
         self.save()
+        spools = self.spools or Spools(self.path, progress, ())  # an earlier run may have left some
         for file in files:
-            Spools(self.path, progress, ()).remove(file)
+            spools.remove(file)

@@ -25,6 +25,7 @@ class Spools:
 
     def __init__(self, model: str, progress: Progress, columns: Sequence[str]) -> None:
         self._model, self._progress, self._columns = model, progress, columns
+        self._numbers: dict[int, int] = {}  # each file's place in the record, by its identity
         self._unsynced: set[Path] = set()
 
     def open(self, files: Sequence[LearnedFile], output: str) -> None:
@@ -96,10 +97,11 @@ class Spools:
     def _spools(
         self, file: LearnedFile, columns: Sequence[str] = ()
     ) -> Iterator[tuple[Path, np.dtype]]:
-        number = next(at for at, other in enumerate(self._progress.files) if other is file)
+        files = self._progress.files
+        self._numbers |= {id(files[at]): at for at in range(len(self._numbers), len(files))}
         for column in columns or self._columns:
             kind, dtype = _KINDS[column]
-            yield Path(f"{self._model}.{number}.{kind}"), dtype
+            yield Path(f"{self._model}.{self._numbers[id(file)]}.{kind}"), dtype
 
 
 def _pages(output: str, columns: Sequence[str]) -> Iterator[list[np.ndarray]]:
