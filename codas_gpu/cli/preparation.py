@@ -9,6 +9,7 @@ from dataclasses import replace
 from codas_gpu.cli.checkpoints.matching import Match, Stored, match
 from codas_gpu.cli.checkpoints.open_outputs import cut_back
 from codas_gpu.cli.checkpoints.progress import Progress
+from codas_gpu.cli.checkpoints.python_rows import are_next
 from codas_gpu.cli.checkpoints.recorder import Recorder
 from codas_gpu.cli.checkpoints.saving import Checkpoints
 from codas_gpu.cli.checkpoints.spool import Spools
@@ -30,6 +31,9 @@ def prepared(arguments: Namespace, results: Results) -> tuple[Stream, Checkpoint
     """The inputs, and the model with its place in them. Every refusal comes before any change."""
     path, given = arguments.model, given_parameters(arguments)
     snapshot, progress = _loaded(arguments)
+    from_python = snapshot.clock.rows - progress.seen if snapshot else 0
+    if from_python:
+        progress.seen, progress.whole = progress.seen + from_python, False
     saved = snapshot and (progress.record(), snapshot.parameters)
     snapshot = snapshot and continued(snapshot, given, path)
     parameters = snapshot.parameters if snapshot else Parameters(**given)
@@ -71,6 +75,8 @@ def prepared(arguments: Namespace, results: Results) -> tuple[Stream, Checkpoint
         progress.whole_inputs = inputs if progress.whole else ""
     else:
         model = Model(snapshot, arguments.backend)
+        if from_python and snapshot.progress is not None:
+            _check_rows_from_python(model, from_python, stream, recorder, arguments)
         if not progress.whole:
             model.end_whole()
     progress.open_outputs = cut_back(results.open_outputs, progress.open_outputs)
@@ -89,12 +95,6 @@ def _loaded(arguments: Namespace) -> tuple[Snapshot | None, Progress]:
         raise InputError(f"{path} exists. Give --resume to continue it, or choose another file.")
     snapshot = model_file.load(path)
     progress = Progress.of(snapshot, path)
-    if unknown := snapshot.clock.rows - progress.seen:
-        say(
-            f"{path} learned {unknown:,} rows in Python. There is no record of which, so the "
-            "inputs are taken to hold none of them."
-        )
-        progress.seen, progress.whole = snapshot.clock.rows, False
     if progress.unlabelled:
         warn(
             f"the last run was killed before it completed its output, so the labels of the last "
@@ -102,6 +102,19 @@ def _loaded(arguments: Namespace) -> tuple[Snapshot | None, Progress]:
         )
         progress.unlabelled = 0
     return snapshot, progress
+
+
+def _check_rows_from_python(
+    model: Model, count: int, stream: Stream, recorder: Recorder, arguments: Namespace
+) -> None:
+    news = f"{arguments.model} has learned {count:,} rows in Python since the last run"
+    may_refuse = not stream.is_pipe and arguments.if_changed != "learn"
+    if may_refuse and are_next(model, model.seen - count, stream.chunks(recorder.starts())):
+        raise InputError(
+            f"{news}, and the inputs' new rows begin with the same ones. Remove those from the "
+            "inputs, or give --if-changed learn to learn them again."
+        )
+    say(f"{news}. The inputs' new rows follow them.")
 
 
 def _starts_over(

@@ -252,6 +252,21 @@ def test_reclustering_and_learning_in_python_keep_the_record(capsys):
     assert same_model("m", expected.partial_fit(X[500:600]))
 
 
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+@pytest.mark.parametrize("options", ["", FIXED], ids=["tuned", "fixed"])
+@pytest.mark.parametrize(("taught", "status"), [(X[500:800], 1), (X[3000:3300], 0)])
+def test_rows_that_python_has_taught_are_not_learned_again(capsys, options, taught, status):
+    command = f"cluster in.csv {options} --model m --resume -o l.csv"
+    write("in.csv", X[:500])
+    assert run(command) == 0
+    CODAS.load("m").partial_fit(taught).save("m")
+    write("in.csv", X[:900])
+    assert run(command) == status
+    assert ("begin with the same ones" in capsys.readouterr().err) == bool(status)
+    assert run(f"{command} --if-changed learn") == 0
+    assert seen() == 1200
+
+
 @pytest.mark.parametrize("labels", ["final", "arrival"])
 @pytest.mark.parametrize("kind", FORMATS)
 def test_an_empty_day_gives_an_empty_output_and_leaves_the_model(kind, labels):

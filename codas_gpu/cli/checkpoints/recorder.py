@@ -61,10 +61,14 @@ class Recorder:
             if input.file.rows and not input.is_learned:
                 say(f"The model has learned the first {input.file.rows:,} rows of {input.path}.")
 
+    def starts(self) -> list[int | None]:
+        """For each input, its first row that is not learned; None if it is known to have none."""
+        inputs = (self._inputs.get(at) for at in range(len(self._stream.tables)))
+        return [(None if each.is_learned else each.file.rows) if each else 0 for each in inputs]
+
     def chunks(self, carry: bool) -> Iterator[Chunk]:
         """Every row of the inputs that are not wholly learned, to be passed to `unlearned`."""
-        inputs = (self._inputs.get(at) for at in range(len(self._stream.tables)))
-        return self._stream.chunks([None if i and i.is_learned else 0 for i in inputs], carry)
+        return self._stream.chunks([None if row is None else 0 for row in self.starts()], carry)
 
     def unlearned(self, chunk: Chunk) -> Chunk:
         """The part of the next chunk that is to be learned, and then passed to `note`."""
