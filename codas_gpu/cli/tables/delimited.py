@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +19,6 @@ from codas_gpu.model.columns import JUDGED_ROWS
 
 # The table is looked for in this many lines, comments aside, or in fewer long ones.
 _MOST_LINES, _FEWEST_LINES, _ENOUGH_BYTES = 1012, 12, 2**17
-_FEWEST_SUMMED_ROWS = 5
 _TWO_WAYS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -50,10 +50,10 @@ class Delimited(Source):
 
     def blocks(self, features: dict[int, int], others: list[int]) -> Iterator[Block]:
         first, scalars = self._first_row, [at for at, width in features.items() if not width]
-        types = [
-            pa.float64() if features.get(at) == 0 else pa.string() for at in range(self._width)
-        ]
-        sums, count = np.zeros(1), 0
+        types = [pa.string()] * self._width
+        for at in scalars:
+            types[at] = pa.float64()
+        totals = _Totals()
         for piece in self._whole_rows(lambda: first, peek=False):  # noqa: B023
             table, faults = None, dict[int, str]()
             # Semicolons come from countries that write a thousand as 1.000, so no mark is assumed.
@@ -70,38 +70,26 @@ class Delimited(Source):
                 positions = np.cumsum(~blank) - 1
                 faults = {int(positions[at]): why for at, why in faults.items() if not blank[at]}
                 table, rows, numbers = table.filter(~blank), rows[~blank], numbers[~blank]
-            # A spreadsheet's last row may add up the others, and is then no sample.
-            sums, count = sums + np.einsum("ij->j", rows), count + len(rows)
-            may_be_totals = len(rows) and count > _FEWEST_SUMMED_ROWS and not self.is_pipe
-            if may_be_totals and rows[-1].any() and np.allclose(sums, 2 * rows[-1], 1e-4, 0):
+            if len(rows) and not self.is_pipe and totals.are_in_last_row(rows):
                 faults.setdefault(len(rows) - 1, "the row is the sum of those above it")
             yield Block(rows, table.column, numbers, faults, piece.share, piece.unterminated)
 
     def _find_table(self, options: Options) -> tuple[Layout, int]:
         """The layout, and the number of bytes above the first row of data."""
         lines, count, size = list[bytes](), 0, 0
-
-        def layout(final: bool) -> tuple[Layout, int] | None:
-            self._lines.check_text(b"".join(lines), self._lines.skipped + 1)
-            found = find_layout(self.name, [line.decode() for line in lines], options, final)
-            return found and (found, sum(map(len, lines[: found.lines_above])))
-
-        for piece in self._lines.pieces(peek=True):
-            for line in piece.data.splitlines(keepends=True):
+        for piece in chain(self._lines.pieces(peek=True), [None]):
+            final = piece is None
+            for line in piece.data.splitlines(keepends=True) if piece else ():
                 lines.append(line)
                 if line.strip() and not line.startswith(b"#"):
                     count, size = count + 1, size + len(line)
-                if enough := count >= _MOST_LINES or (
-                    count >= _FEWEST_LINES and size > _ENOUGH_BYTES
-                ):
+                if final := count >= (_FEWEST_LINES if size > _ENOUGH_BYTES else _MOST_LINES):
                     break
-            if enough:
-                break
-            if self.is_pipe and (found := layout(final=False)):
-                return found
-        found = layout(final=True)
-        assert found
-        return found
+            if final or self.is_pipe:
+                self._lines.check_text(b"".join(lines), self._lines.skipped + 1)
+                if found := find_layout(self.name, list(map(bytes.decode, lines)), options, final):
+                    return found, sum(map(len, lines[: found.lines_above]))
+        raise AssertionError("the final lines give a layout or an error")
 
     def _whole_rows(self, next_row: Callable[[], int], peek: bool) -> Iterator[Piece]:
         """The pieces below the header, cut between rows even where a quoted cell spans lines."""
@@ -160,6 +148,21 @@ class Delimited(Source):
         if doubt:
             raise InputError(doubt)
         return None
+
+
+class _Totals:
+    """A spreadsheet's last row may add up the others. It would be learned as a far outlier."""
+
+    def __init__(self) -> None:
+        self._sums, self._largest = np.zeros(1), 0.0
+
+    def are_in_last_row(self, rows: np.ndarray) -> bool:
+        """Whether the last of these next rows is the sum of all before it, and far beyond them."""
+        with np.errstate(all="ignore"):  # the values are not checked yet
+            above, last = self._sums + np.einsum("ij->j", rows[:-1]), rows[-1]
+            largest = max(self._largest, np.abs(rows[:-1][:JUDGED_ROWS]).max(initial=0))
+            self._sums, self._largest = above + last, max(largest, np.abs(last).max())
+            return self._largest > 2 * largest and np.allclose(above, last, rtol=1e-4, atol=0)
 
 
 def _blank(table: pa.Table, suspects: np.ndarray) -> np.ndarray:

@@ -5,27 +5,29 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import pyarrow as pa
+
+from codas_gpu.cli.tables.cells import loose_numbers
 from codas_gpu.cli.tables.columnar import Columnar
 from codas_gpu.cli.tables.delimited import Delimited
 from codas_gpu.cli.tables.json_lines import JsonLines
+from codas_gpu.cli.tables.layout import find_layout
 from codas_gpu.cli.tables.lines import Lines, is_pipe
 from codas_gpu.cli.tables.npy import Npy
 from codas_gpu.cli.tables.source import InputError, Options, Source
 from codas_gpu.cli.tables.spelling import COMMENT
 
 _START_BYTES = 64
+_JSON_OBJECT = rb"""\{\s*(["'}]|$)"""
 _BINARY = {
     ".npy": rb"\x93NUMPY",
     "Parquet": rb"PAR1\x15",
     "Feather": rb"ARROW1\0",
     "Arrow stream": rb"\xff{4}",
-    "ORC": rb"(?s)ORC.*[\0-\x08]",
+    "ORC": rb"ORC[\0-\xff]*[\0-\x08]",
 }
 _UNREADABLE = {
-    **{
-        magic: f"is {name}, which can be neither piped nor compressed"
-        for name, magic in _BINARY.items()
-    },
+    b"|".join(_BINARY.values()): "is in a format that can be neither piped nor compressed",
     rb"\xfd7zXZ": "is compressed with xz. Pipe it in through xzcat, or use gzip or zstd",
     rb"PK\x03\x04": "is a zip archive, such as .zip, .xlsx or .npz. Save the table as .csv or .npy",
     rb"\xd0\xcf\x11\xe0": "is an Excel workbook. Save the table as .csv",
@@ -40,23 +42,29 @@ def input_files(paths: Sequence[str]) -> list[str]:
 
 
 def open_source(path: str, options: Options) -> Source:
-    if not is_pipe(path) and (format := _binary_format(path)):
+    if is_pipe(path):
+        _warm_up_parsers()
+    elif format := _binary_format(path):
         return Npy(path) if format == ".npy" else Columnar(path, format)
     lines = Lines(path, options.encoding, options.skip_rows)
     start = _start_of_text(lines)
     for magic, complaint in _UNREADABLE.items():
         if re.match(magic, start):
             raise InputError(f"{lines.name} {complaint}.")
-    return (
-        JsonLines(lines) if re.match(rb"""\{\s*(["'}]|$)""", start) else Delimited(lines, options)
-    )
+    return JsonLines(lines) if re.match(_JSON_OBJECT, start) else Delimited(lines, options)
+
+
+def _warm_up_parsers() -> None:
+    """Arrow sets itself up on first use, which would keep a pipe's first row waiting for 10 ms."""
+    find_layout("", ["x,y\n", "0.5,1\n"], Options(), final=True)
+    loose_numbers([pa.chunked_array([["a", "0.5"]])])
 
 
 def _parts(folder: str) -> list[str]:
-    """In order of their names, with part-2 before part-10."""
+    """In order of their names, with part-2 before part-10. Hidden files and _SUCCESS aside."""
     parts = [
         str(path)
-        for path in Path(folder).rglob("*")  # writers give their own records these first letters
+        for path in Path(folder).rglob("*")
         if path.is_file() and not any(name[0] in "._" for name in path.relative_to(folder).parts)
     ]
     parts.sort(key=lambda part: re.sub(r"\d+", lambda digits: digits[0].zfill(20), part))

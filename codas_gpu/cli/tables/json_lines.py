@@ -101,7 +101,8 @@ def _bisected(lines: list[bytes], start: int, faults: dict[int, str]) -> list[pa
         if half := len(lines) // 2:
             earlier = _bisected(lines[:half], start, faults)
             return earlier + _bisected(lines[half:], start + half, faults)
-        faults[start] = f"the line is not a JSON object ({str(error).removesuffix(' in row 0')})"
+        reason = str(error).removesuffix(" in row 0").rpartition(": ")[2]
+        faults[start] = f"the line is not a JSON object ({reason})"
         return [_read([b"{}"])]
 
 

@@ -1,6 +1,7 @@
 """A text file or pipe, compressed or not, as pieces of whole lines in UTF-8."""
 
 import codecs
+import io
 import os
 import re
 import sys
@@ -96,10 +97,6 @@ class Lines:
 
     def _decoded(self) -> Iterator[bytes]:
         reads = self._reads()
-        if (
-            self.is_pipe
-        ):  # take whatever has arrived: a line of a slow pipe, megabytes of a fast one
-            reads = map(b"".join, ahead(reads, BLOCK_BYTES // _PIPE_BYTES // 2 + 1, may_hang=True))
         try:
             # Arrow's transcoding stream wraps this same codec, but would wait to fill its buffer.
             texts = self._encoding and codecs.iterdecode(reads, self._encoding)
@@ -108,26 +105,47 @@ class Lines:
             raise InputError(f"{self.name} is not {self._encoding} text: {error}.") from None
 
     def _reads(self) -> Iterator[bytes]:
-        # A reader of its own, because Python cannot exit while a thread holds sys.stdin.
-        is_named = self._path != "-"
-        with open(self._path if is_named else sys.stdin.fileno(), "rb", closefd=is_named) as file:
+        with _Pipe(self._path) if self.is_pipe else open(self._path, "rb") as file:
             start = file.peek()
             codec = next((name for name, magic in _CODECS.items() if re.match(magic, start)), None)
-            plain_read = file.read1 if self.is_pipe else file.read
-            read = pa.input_stream(file, codec).read if codec else plain_read
-            size = _PIPE_BYTES if self.is_pipe else HEAD_BYTES
+            read, size = (pa.input_stream(file, codec) if codec else file).read, HEAD_BYTES
             try:
                 while data := read(size):
+                    # A piece has a fixed cost for every column, so long lines get larger ones.
+                    size = BLOCK_BYTES * (8 if _WIDE_LINE.match(data) else 1)
                     if not self.is_pipe:
-                        # A piece has a fixed cost for every column, so long lines get larger ones.
-                        is_wide = _WIDE_LINE.match(data)
-                        size = 8 * BLOCK_BYTES if is_wide else BLOCK_BYTES
                         self._share = file.tell() / os.path.getsize(self._path)
                     yield data
             except OSError as error:
                 if error.errno:  # a fault of the system, and not of the content
                     raise
                 raise InputError(f"{self.name} is a damaged {codec} file: {error}.") from None
+
+
+class _Pipe(io.RawIOBase):
+    """Reads whatever has arrived: one line of a slow pipe, or megabytes of a fast one."""
+
+    def __init__(self, path: str) -> None:
+        def reads() -> Iterator[bytes]:
+            # A reader of its own, because Python cannot exit while a thread holds sys.stdin.
+            with open(
+                sys.stdin.fileno() if path == "-" else path, "rb", 0, closefd=path != "-"
+            ) as file:
+                yield from iter(lambda: file.read(_PIPE_BYTES), b"")
+
+        self._arrivals = ahead(reads(), BLOCK_BYTES // _PIPE_BYTES // 2 + 1, may_hang=True)
+        self._unread = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def peek(self) -> memoryview:
+        self._unread = self._unread or memoryview(b"".join(next(self._arrivals, [])))
+        return self._unread
+
+    def read(self, size: int = BLOCK_BYTES) -> bytes:
+        data, self._unread = self.peek()[:size], self._unread[size:]
+        return bytes(data)
 
 
 def after_last_line(data: bytes, stop: int) -> int:

@@ -1,5 +1,6 @@
 """Cuts delimited text into rows and cells, with Arrow."""
 
+import codecs
 import re
 from collections import defaultdict
 from collections.abc import Callable
@@ -48,6 +49,7 @@ def parse_as_text(data: bytes, delimiter: str, width: int) -> tuple[pa.Table, di
         by_width[row.actual_columns][row.number - 1] = row.text
         return "skip"
 
+    data = data.removeprefix(codecs.BOM_UTF8) or b"\n"  # Arrow refuses to parse nothing
     table = parse(data, delimiter, [pa.string()] * width, on_misshapen=keep)
     others: dict[int, list[str]] = {}
     for count, texts in by_width.items():
@@ -59,7 +61,7 @@ def parse_as_text(data: bytes, delimiter: str, width: int) -> tuple[pa.Table, di
 
 def split(text: str, delimiter: str) -> list[list[str]]:
     """Each row's cells, however many it has."""
-    table, others = parse_as_text(tidied(text.encode(), delimiter) or b"\n", delimiter, 1)
+    table, others = parse_as_text(tidied(text.encode(), delimiter), delimiter, 1)
     singles = iter(table[0].to_pylist())
     return [others.get(at) or [next(singles)] for at in range(len(table) + len(others))]
 

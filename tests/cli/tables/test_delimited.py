@@ -297,3 +297,7 @@ def test_each_row_of_a_pipe_is_read_before_the_next_is_sent(tmp_path, head, row,
         assert chunk.rows.tolist() == [[1.5, 2]]
         taken.release()
     assert answers == [True] * 3
+
+
+def test_a_last_row_that_equals_the_sum_by_chance_is_data(save):
+    assert read(save("x\n0\n0\n0\n1\n0\n0\n1\n")).sum() == 2

@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from codas_gpu import CODAS
+from codas_gpu.cli import main
 from codas_gpu.cli.tables import Features, Options, Stream, npy
 from codas_gpu.model.input import MOST_FEATURES
 from tests.cli.tables.files import NAMES, X, carried, changed, inserted, read, refusal
@@ -134,3 +136,16 @@ def test_json_with_thousands_of_keys(save):
     rows = np.random.default_rng(0).random((3, 10_000)).round(3)
     lines = (json.dumps({f"k{at}": value for at, value in enumerate(row)}) for row in rows.tolist())
     assert np.array_equal(read(save("\n".join(lines))), rows)
+
+
+def test_a_folder_gets_final_labels_beside_its_kept_features(tmp_path):
+    (folder := tmp_path / "set").mkdir()
+    pq.write_table(pa.table({"e": X.tolist()}), folder / "part-0.parquet")
+    command = f"cluster {folder} --radius 40 --min-samples 2 --link 1.5 --keep-features -q -o "
+    assert main(f"{command}{tmp_path}/out.parquet".split()) == 0
+    labels = CODAS(40, 2, 1.5).fit_predict(X).tolist()
+    assert pq.read_table(tmp_path / "out.parquet").to_pydict() == {
+        "e": X.tolist(),
+        "cluster": labels,
+    }
+    assert main(f"{command}{tmp_path}/out.npy".split()) == 1
