@@ -108,6 +108,8 @@ class Watcher:
         if lasted and (fresh or large):
             origin = model.resolve(story.origin) if story.origin >= 0 else -1
             if not fresh and origin >= 0 and self.stories[origin].announced:
+                if size < self.size(origin) // 8:
+                    return
                 self.events.append((self.row, "split", id_, origin))
             else:
                 self.events.append((self.row, "born", id_, None))

@@ -33,7 +33,7 @@ def enter(
 
     `weights` and `times` may be empty. Each sample then weighs 1, and arrives at `time`.
     """
-    n_events = next_join = sample = 0
+    n_events = next_join = sample = int64(0)  # a literal would compile each step twice
     while True:
         stop = joins[next_join, 0] if next_join < len(joins) else len(labels)
         sample = _enter_plain(

@@ -6,17 +6,19 @@ import numpy as np
 
 from codas_gpu.core.disjoint_set import root
 from codas_gpu.model.history.ledger import EVENT, NONE, Ledger
-from codas_gpu.runtime.jit import inline
+from codas_gpu.runtime.jit import inline, routine
 
 KINDS = ("born", "merged", "split", "died")
 BORN, MERGED, SPLIT, DIED = range(4)
 MOST_EVENTS = 10_000  # that a model remembers
 
 _FEWEST_FRESH, FEWEST_LARGE = 8, 20  # samples
-_LARGEST_TO_LARGE = 8  # a cluster is large if the largest is at most this many times its size,
-_TOTAL_TO_LARGE = 100  # or if the total count is at most this many times its size
-_AMPLE, _AMPLE_FOR_FIRST = 256, 16  # earned samples
-_FRESH_AGE, _FRESH_DEVIATIONS = 0.65, 2.0
+_FRESH_AGE = 0.65  # a fresh cluster's mean age is below this share of the stream's,
+_FRESH_DEVIATIONS = 2.0  # and below it by this many deviations
+_SLIVER = 8  # a cluster is a sliver beside one of more than this many times its size,
+_TOTAL_TO_LARGE = 100  # but it is large all the same if the total count is at most this many times
+# Having earned a quarter of its size is enough for a cluster that has earned this many samples.
+_AMPLE, _AMPLE_FOR_FIRST = 256, 16
 
 # Which clusters `consider` announces without waiting for them to last.
 NOBODY, FRESH, ALL = range(3)
@@ -31,7 +33,7 @@ def _has_lasted(cluster: Any, ample: int) -> bool:
 
 @inline
 def _is_large(cluster: Any, totals: Any) -> bool:
-    least = min(totals.largest // _LARGEST_TO_LARGE, totals.size // _TOTAL_TO_LARGE)
+    least = min(totals.largest // _SLIVER, totals.size // _TOTAL_TO_LARGE)
     return cluster.size >= max(least, FEWEST_LARGE)
 
 
@@ -42,8 +44,6 @@ def _is_fresh(cluster: Any, totals: Any, row: int) -> bool:
     Noise, and a rare kind of row that was always there, gather samples of all ages. The mean age
     of n such samples is the stream's, with a relative deviation of at most 1/√n.
     """
-    if cluster.size < _FEWEST_FRESH:
-        return False
     age, usual_age = row - cluster.row_sum / cluster.size, row - totals.row_sum / totals.size
     return age < usual_age * min(_FRESH_AGE, 1 - _FRESH_DEVIATIONS / np.sqrt(cluster.size))
 
@@ -57,29 +57,32 @@ def is_split(piece: Any, whole: Any, totals: Any) -> bool:
     return piece.size >= FEWEST_LARGE or whole.size < totals.size // 4
 
 
-@inline
+@routine
 def consider(
     ledger: Ledger, slot: int, at_once: int, row: int, time: int, events: np.ndarray, at: int
 ) -> int:
     """Announce a cluster if it is fresh or large, and has lasted. Returns the new `at`."""
     cluster, totals = ledger.clusters[slot], ledger.totals[0]
-    if cluster.announced:
+    if cluster.announced or cluster.size < _FEWEST_FRESH:
         return at
-    # Of the fragments of one newcomer, only the first is announced early.
     is_fresh = _is_fresh(cluster, totals, row)
+    # Of the fragments of one newcomer, only the first is announced early.
     is_first = is_fresh and cluster.first_row > totals.last_birth
-    is_waived = at_once == ALL or (at_once == FRESH and is_fresh)
-    if not (
-        (is_waived and cluster.size >= FEWEST_LARGE)
-        or _has_lasted(cluster, _AMPLE_FOR_FIRST if is_first else _AMPLE)
-    ) or not (is_fresh or _is_large(cluster, totals)):
+    has_lasted = _has_lasted(cluster, _AMPLE_FOR_FIRST if is_first else _AMPLE)
+    is_excused = (
+        at_once == ALL or (at_once == FRESH and is_fresh)
+    ) and cluster.size >= FEWEST_LARGE
+    if not ((has_lasted or is_excused) and (is_fresh or _is_large(cluster, totals))):
         return at
-    cluster.announced = 1
+
     if cluster.origin != NONE and not is_fresh:
         origin = ledger.clusters[root(ledger.parents, cluster.origin)]
-        if origin.announced and origin.id != cluster.id:
+        if origin.announced:
+            if cluster.size < origin.size // _SLIVER:
+                return at
+            cluster.announced = 1
             return write(events, at, row, time, SPLIT, cluster.id, origin.id)
-    totals.last_birth = row
+    cluster.announced, totals.last_birth = 1, row
     return write(events, at, row, time, BORN, cluster.id, NONE)
 
 

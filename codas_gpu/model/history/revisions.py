@@ -1,6 +1,7 @@
 """Carries the ledger over a halving, a rebuild, a review or a renumbering."""
 
 import numpy as np
+from numba import int64
 
 from codas_gpu.core.disjoint_set import root
 from codas_gpu.core.state import Membership
@@ -160,7 +161,7 @@ def _hand_on(
     events: np.ndarray,
 ) -> int:
     _find_heirs(old, new, merges, heirs)
-    totals, n_events = new.totals[0], 0
+    totals, n_events = new.totals[0], int64(0)
     for slot in range(totals.n_slots):
         cluster = new.clusters[slot]
         if cluster.origin != NONE:

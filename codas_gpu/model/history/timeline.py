@@ -24,6 +24,9 @@ def add_frame(ledger: Ledger, row: int, time: int) -> None:
     if totals.n_frames == N_FRAMES:
         totals.n_frames //= 2
         totals.frame_spacing *= 2
-        for at in range(totals.n_frames):
-            frames[at] = frames[2 * at + 1]
+        for at in range(totals.n_frames):  # copying whole records takes seconds to compile
+            target, source = frames[at], frames[2 * at + 1]
+            target.row, target.time = source.row, source.time
+            for i in range(CLUSTERS_PER_FRAME):
+                target.ids[i], target.sizes[i] = source.ids[i], source.sizes[i]
     totals.frame_due = row + totals.frame_spacing

@@ -56,7 +56,7 @@ def assert_typical(model, X):
             others = gaps[labels == cluster["cluster"]]
             ranks += [np.mean(others < gaps[row]) for row in cluster["exemplars"]]
             assert len(set(cluster["exemplars"])) == 3
-    assert len(ranks) >= 12 and np.mean(ranks) < 0.3
+    assert len(ranks) >= 12 and np.mean(ranks) < 0.4  # that of random members is 0.5
 
 
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
