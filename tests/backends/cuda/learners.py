@@ -35,3 +35,11 @@ def assert_all_equal(actual, expected):
 def assert_same_learning(learner, reference):
     assert learner.rules == reference.rules
     assert_all_equal(learner.state().canonical(), reference.state().canonical())
+
+
+def assert_learns_as_the_reference(X, parameters):
+    """All of `X` is offered at once, so the backend alone cuts it. Returns the CUDA learner."""
+    learner, reference = (empty_learner(each, X, parameters) for each in ("cuda", "reference"))
+    assert_all_equal(learn(learner, X), learn(reference, X))
+    assert_same_learning(learner, reference)
+    return learner

@@ -6,12 +6,10 @@ import numpy as np
 import pytest
 
 from codas_gpu.backends.cuda import open_backend, source
+from tests.backends.cuda.learners import assert_learns_as_the_reference
 from tests.emulator import SMALL, emulated, machine
-from tests.equivalence import assert_equals_reference
 from tests.gpus import on_card
 from tests.streams import STREAMS
-
-pytestmark = pytest.mark.filterwarnings("ignore::codas_gpu.ParameterWarning")
 
 
 def directions(rng, rows, width):
@@ -74,12 +72,12 @@ def test_each_error_term_is_needed(monkeypatch, term):
         if term == "sketch":  # an exact product needs no allowance, which would cover for this one
             monkeypatch.setattr(machine.settings, "product_error", 0)
             monkeypatch.setattr(screen, "product_error", lambda width: least)
-        assert_equals_reference(X, parameters, "cuda")
+        assert_learns_as_the_reference(X, parameters)
         monkeypatch.setattr(screen, "product_error", lambda width: least)
         if term == "sketch":
             monkeypatch.setattr(screen, "SKETCH_ERROR", 0)
         with pytest.raises(AssertionError, match="not equal"):
-            assert_equals_reference(X, parameters, "cuda")
+            assert_learns_as_the_reference(X, parameters)
 
 
 # Each term of a reach in the kernels: the text before it, the term, and a stream that needs it.
@@ -118,7 +116,7 @@ def test_each_drift_is_needed(monkeypatch, name):
         monkeypatch.setattr(find_device(), "_kernels", {})
         dropped = ctypes.c_int.in_dll(module.library, "dropped")
         dropped.value = 0
-        assert_equals_reference(X, parameters, "cuda")
+        assert_learns_as_the_reference(X, parameters)
         dropped.value = 1 + list(TERMS).index(name)
         with pytest.raises(AssertionError, match="not equal"):
-            assert_equals_reference(X, parameters, "cuda")
+            assert_learns_as_the_reference(X, parameters)

@@ -5,6 +5,7 @@ import pytest
 
 from codas_gpu.backends.cuda.batch_sizing import Limits
 from codas_gpu.model.model import Model
+from tests.backends.cuda.learners import assert_learns_as_the_reference
 from tests.backends.test_equivalence import random_stream
 from tests.emulator import SMALL, emulated
 from tests.equivalence import assert_equals_reference, assert_same_bits, assert_same_state, start
@@ -35,16 +36,16 @@ def test_no_tuning_changes_the_result(seed):
 
 def test_a_batch_with_too_many_joins_is_cut_short(cupy):
     X = np.random.default_rng(0).normal(size=(130, 3))
-    model = assert_equals_reference(X, {"radius": 0.01, "min_samples": 1, "link": 1e4}, "cuda")
-    assert model.sizes() == (130, 1)
-    assert model.learner.work["too many joins"] > 0
+    learner = assert_learns_as_the_reference(X, {"radius": 0.01, "min_samples": 1, "link": 1e4})
+    assert learner.sizes() == (130, 1)
+    assert learner.work["too many joins"] > 0
 
 
 def test_the_sequential_commit_takes_over_where_rounds_do_not_pay():
     # Each sample founds only if the one before it did not, so a round settles few.
     X = np.arange(200.0)[:, None] * 0.6
     with emulated(SMALL._replace(first_walk=0, least_room=48)):
-        work = assert_equals_reference(X, {"radius": 1.0}, "cuda").learner.work
+        work = assert_learns_as_the_reference(X, {"radius": 1.0}).work
     assert work["sequential"] > work["chains"] > 0
 
 
