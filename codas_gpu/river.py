@@ -12,6 +12,7 @@ import numpy as np
 from river.base import Clusterer
 
 from codas_gpu.core.parameters import LARGEST_VALUE, VALUE_RULE, Parameters
+from codas_gpu.model.clock import NO_TIME, TIME_RULE, as_time
 from codas_gpu.model.input import checked
 from codas_gpu.model.model import Model
 
@@ -89,17 +90,20 @@ class CODAS(Clusterer):
             if self._model is not None and self.time_key is None and w == 1:
                 self._model.learn_one(_values(x, self._keys))
                 return
-            features = self._features(x)
+            features, time = self._features(x), self._time(x)
             keys = self._keys or tuple(sorted(features, key=repr))
             if not keys:
                 raise ValueError("the first sample has no features")
-            if self.time_key is not None and x.get(self.time_key) is None:
-                raise ValueError(f"the sample has no time: {self.time_key!r} is missing")
-            time = None if self.time_key is None else x[self.time_key]
-            batch = checked([_values(features, keys)], None if w == 1 else w, time)
+            values = _values(features, keys)
+            weighted = None if w == 1 else checked([values], w)
             if self._model is None:
                 self._model, self._keys = Model.for_stream(self._parameters, len(keys), "cpu"), keys
-            self._model.learn(batch)
+            if weighted is None:
+                self._model.learn_one(values, time)
+            else:
+                self._model.learn(
+                    weighted._replace(times=None if time is None else np.array([time]))
+                )
 
     def predict_one(self, x: Features) -> int:
         """The cluster of the nearest core micro-cluster, or −1 outside its radius."""
@@ -150,6 +154,14 @@ class CODAS(Clusterer):
         table = self.clusters()
         centres = (dict(zip(self._keys, row, strict=True)) for row in table["center"].to_pylist())
         return dict(zip(table["cluster"].to_pylist(), centres, strict=True))
+
+    def _time(self, x: Features) -> int | None:
+        if self.time_key is None:
+            return None
+        if (time := as_time(x.get(self.time_key))) == NO_TIME:
+            found = repr(x[self.time_key]) if self.time_key in x else "missing"
+            raise ValueError(f"the time {self.time_key!r} is {found}; {TIME_RULE}")
+        return time
 
     def _features(self, x: Features) -> Features:
         """The sample without its time."""

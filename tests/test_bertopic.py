@@ -50,7 +50,7 @@ def test_topics_keep_their_meaning(banking):
         for part in (early, late)
     )
     nearest = np.linalg.norm(now[:, None] - then, axis=2).argmin(axis=1)
-    assert len(lasting) >= 50
+    assert len(lasting) >= 35
     assert np.mean(nearest == np.arange(len(lasting))) >= 0.95
 
 

@@ -70,7 +70,9 @@ def test_rivers_silhouette_takes_the_centres():
 
 
 def test_a_time_key_and_weights_are_the_estimators_timestamps_and_weights():
-    X, seconds, weights = datasets.gaussian(300)[0], 7 * np.arange(300), np.arange(300) % 3
+    rng = np.random.default_rng(0)
+    X, seconds = datasets.gaussian(900)[0], 7 * np.arange(900) - rng.uniform(0, 40, 900)
+    weights = rng.choice([0, 1, 5], 900, p=[0.03, 0.94, 0.03])
     model = CODAS(half_life="10min", time_key="when")
     for x, time, weight in zip(as_dicts(X), seconds, weights, strict=True):
         model.learn_one(x | {"when": time}, weight)

@@ -11,6 +11,9 @@ from codas_gpu.core.durations import MICROSECOND
 # Times are int64 microseconds since 1970, UTC. This is NumPy's NaT, and below every time.
 NO_TIME = -(2**63)
 LARGEST_SECONDS = 10**11  # the year 5138; a larger number is in some finer unit
+_SECOND = 10**6
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+TIME_RULE = f"timestamps must be dates and times, or seconds since 1970 within ±{LARGEST_SECONDS:g}"
 HalfLife = int | timedelta | None
 
 
@@ -47,37 +50,35 @@ def as_times(timestamps: Any) -> np.ndarray:
     times = times_or_none(given)
     if (bad := times == NO_TIME).any():
         row = int(np.argmax(bad))
-        raise ValueError(
-            f"the timestamp of row {row} is {given.flat[row]}; timestamps must be dates "
-            f"and times, or seconds since 1970 within ±{LARGEST_SECONDS:g}"
-        )
+        raise ValueError(f"the timestamp of row {row} is {given.flat[row]}; {TIME_RULE}")
     return times
 
 
 def times_or_none(values: np.ndarray) -> np.ndarray:
     """As `as_times`, with `NO_TIME` for each value that is not a time."""
-    if values.dtype.kind not in "iufM":
-        plain = [_plain(each) for each in values.ravel().tolist()]
-        values = np.array(plain, "datetime64[us]").reshape(values.shape)
     if values.dtype.kind == "M":
         times = values.astype("datetime64[us]").view(np.int64)
-        bad = np.isnat(values) | (np.abs(times) > LARGEST_SECONDS * 10**6)
+    elif values.dtype.kind in "iuf":
+        times = np.rint(values.astype(np.float64) * _SECOND)
     else:
-        seconds = values.astype(np.float64)
-        bad = ~(np.abs(seconds) <= LARGEST_SECONDS)
-        whole, fraction = np.divmod(np.where(bad, 0, seconds), 1)
-        times = whole.astype(np.int64) * 10**6 + np.rint(fraction * 10**6).astype(np.int64)
-    return np.where(bad, NO_TIME, times)
+        each = [as_time(value) for value in values.ravel().tolist()]
+        times = np.array(each, np.int64).reshape(values.shape)
+    in_range = (times >= -LARGEST_SECONDS * _SECOND) & (times <= LARGEST_SECONDS * _SECOND)
+    return np.where(in_range, times, NO_TIME).astype(np.int64, copy=False)
 
 
-def _plain(timestamp: Any) -> np.datetime64 | None:
-    """A date, a time or ISO text as NumPy's time in UTC. Anything else gives None."""
+def as_time(timestamp: Any) -> int:
+    """One of the values that `as_times` takes, without NumPy's overhead; or else NO_TIME."""
+    if isinstance(timestamp, int | float | np.integer | np.floating):
+        in_range = abs(timestamp) <= LARGEST_SECONDS
+        return round(float(timestamp) * _SECOND) if in_range else NO_TIME
     if isinstance(timestamp, str):
         with suppress(ValueError):
             timestamp = datetime.fromisoformat(timestamp)
-    # pandas' missing time is a datetime that differs from itself.
-    if not isinstance(timestamp, date | np.datetime64) or timestamp != timestamp:
-        return None
-    if isinstance(timestamp, datetime) and timestamp.tzinfo:
-        timestamp = timestamp.astimezone(UTC).replace(tzinfo=None)
-    return np.datetime64(timestamp, "us")
+    if isinstance(timestamp, datetime):
+        if timestamp != timestamp:  # pandas' missing time is a datetime that differs from itself
+            return NO_TIME
+        return (timestamp.replace(tzinfo=timestamp.tzinfo or UTC) - _EPOCH) // MICROSECOND
+    if isinstance(timestamp, date | np.datetime64):
+        return int(np.datetime64(timestamp, "us").view(np.int64))
+    return NO_TIME

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from codas_gpu.backends.contract import DECLINED, SingleSamples
+from codas_gpu.backends.contract import DECLINED
 from codas_gpu.backends.memory import in_memory_of
 from codas_gpu.core.parameters import BACKENDS, LARGEST_COUNT, Parameters, Rules
 from codas_gpu.core.scaling import Scaling
@@ -22,6 +22,7 @@ from codas_gpu.errors import CapacityError
 from codas_gpu.model.beginning import for_stream, for_whole
 from codas_gpu.model.diagnosis import Diagnosis
 from codas_gpu.model.input import Batch, blank_rows, checked, refuse_overflow, scaled
+from codas_gpu.model.singles import RunOfSingles
 from codas_gpu.model.snapshot import Snapshot
 from codas_gpu.model.stream import RunningStream
 from codas_gpu.model.tuning.sampling import Sample
@@ -29,9 +30,6 @@ from codas_gpu.runtime.signals import Uninterrupted
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-# After this many single samples, the batch path is taken once, to maintain the backend's index.
-_MOST_SINGLE_SAMPLES = 2048
 
 
 class Prediction(NamedTuple):
@@ -53,7 +51,7 @@ class Model:
             snapshot, open_learner(backend, snapshot.state, snapshot.rules, like)
         )
         self._diagnosis = Diagnosis(self.parameters)
-        self._singles: SingleSamples | None = None
+        self._singles: RunOfSingles | None = None
 
     @classmethod
     def for_stream(
@@ -93,21 +91,13 @@ class Model:
         """Continue `snapshot` on a machine that may lack the GPU that it was asked to use."""
         return cls(snapshot, "auto" if backend == "cuda" else backend)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Model.anywhere, (self.snapshot(), self.backend)
-
     def settle(self) -> RunningStream:
         """The stream, with the single samples accounted for and all due work done."""
         if self._singles:
             with Uninterrupted():
-                rows, arrivals = self._singles.journal()
-                if len(rows):
-                    stream = self._stream
-                    positions = stream.clock.rows + np.arange(len(rows))
-                    seen = stream.learner.seen - len(rows)
-                    stream.record(Batch(rows), slice(None), arrivals, positions, seen)
+                learned = self._singles.close()
                 self._singles = None
-            self._diagnosis.note(self._stream, Batch(rows))
+            self._diagnosis.note(self._stream, learned)
         self._stream.catch_up()
         return self._stream
 
@@ -253,23 +243,29 @@ class Model:
         labels = ids if assign_all else np.where(ratios < 1, ids, -1)
         return Prediction(*(in_memory_of(batch.rows, each) for each in (labels, -np.sqrt(ratios))))
 
-    def learn_one(self, values: Sequence[float]) -> int:
-        """`learn` for one row, which the caller has checked: its length, and each value's range."""
-        label = self._singles.learn(values) if self._singles else DECLINED
-        return self._as_a_batch(self.learn, values) if label == DECLINED else label
+    def learn_one(self, values: Sequence[float], time: int | None = None) -> int:
+        """`learn` for one row, which the caller has checked: its length, and each value's range.
+
+        The caller gives a `time`, in microseconds, with every row or with none.
+        """
+        if not (singles := self._singles):
+            label = DECLINED
+        else:
+            label = singles.learn(values) if time is None else singles.learn_at(values, time)
+        return self._as_a_batch(self.learn, values, time) if label == DECLINED else label
 
     def predict_one(self, values: Sequence[float]) -> int:
         """`predict` for one row, which the caller has checked."""
         label = self._singles.predict(values) if self._singles else DECLINED
         return self._as_a_batch(self.predict, values) if label == DECLINED else label
 
-    def _as_a_batch(self, method: Callable[[Batch], Any], values: Sequence[float]) -> int:
+    def _as_a_batch(
+        self, method: Callable[[Batch], Any], values: Sequence[float], time: int | None = None
+    ) -> int:
         """Pass one row as a batch, and ready the quick way for the rows that follow."""
-        label = int(method(Batch(np.array([values], np.float64)))[0])
-        stream = self._stream
-        most = min(_MOST_SINGLE_SAMPLES, stream.samples_until_due() - 1)
-        if not isinstance(self.parameters.half_life, timedelta):
-            self._singles = stream.learner.single_samples(stream.scaling, most, stream.size_limit)
+        times = None if time is None else np.array([time])
+        label = int(method(Batch(np.array([values], np.float64), times=times))[0])
+        self._singles = RunOfSingles.opened(self._stream)
         return label
 
     def resolve(self, labels: Any) -> np.ndarray:

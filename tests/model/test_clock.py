@@ -11,7 +11,7 @@ import pytest
 from codas_gpu import CODAS, datasets
 from codas_gpu.core.durations import duration_text
 from codas_gpu.core.parameters import Parameters
-from codas_gpu.model.clock import as_times
+from codas_gpu.model.clock import as_time, as_times
 from codas_gpu.reference import Reference
 from tests.equivalence import assert_same_bits
 from tests.models import assert_same_model
@@ -37,6 +37,7 @@ SPELLINGS = {
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_every_spelling_of_a_time_is_the_same_time(spelling):
     assert as_times(SPELLINGS[spelling]).tolist() == [1709294400_250_000]
+    assert as_time(np.asarray(SPELLINGS[spelling])[0]) == 1709294400_250_000
 
 
 @pytest.mark.parametrize(
