@@ -103,7 +103,7 @@ class CpuBackend:
         micro, size = self._micro, len(self)
         if len(micro.counts) == size < limit:
             room = size + max(size, min(3 * size, SMALL_MODEL))
-            micro = Micro(*(enlarged(a, room) for a in micro[:4]), *micro[4:])
+            micro = Micro._make([*(enlarged(a, room) for a in micro[:4]), *micro[4:]])
             self._micro, self._watch = micro, self._watch.enlarged(room)
             self._live.discard()
         return min(limit, len(micro.counts))

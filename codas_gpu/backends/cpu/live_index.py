@@ -49,7 +49,8 @@ class LiveIndex:
 
     def __init__(self, work: Counter[str]) -> None:
         self.plan: Plan | None = None  # there is none for a grid
-        self._work, self._core_plan = work, self.plan
+        self._core_plan: Plan | None = None
+        self._work = work
         self._schedule, self._core_schedule = _Schedule(), _Schedule()
         self._index: Any = None
         self._core_screen: core_screen.CoreScreen | None = None
