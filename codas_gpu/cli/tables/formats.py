@@ -55,7 +55,9 @@ def open_source(path: str, options: Options) -> Source:
 
 
 def _warm_up_parsers() -> None:
-    """Arrow sets itself up on first use, which would keep a pipe's first row waiting for 10 ms."""
+    """Arrow and the patterns are set up on first use, for which a pipe's first row would wait."""
+    for pattern in (*_UNREADABLE, _JSON_OBJECT):
+        re.compile(pattern)
     find_layout("", ["x,y\n", "0.5,1\n"], Options(), final=True)
     loose_numbers([pa.chunked_array([["a", "0.5"]])])
 

@@ -77,6 +77,8 @@ def tidied(data: bytes, delimiter: str) -> bytes:
 
 def after_last_row(data: bytes, delimiter: str) -> int:
     """Where the last row of whole lines ends that is not cut off within quotes."""
+    if b'"' not in data:
+        return len(data)
     # As in Arrow, a quote opens only at the start of a cell. One that spans lines must also close
     # at a cell's end: otherwise it is a stray one, about to swallow rows.
     edge = re.escape(delimiter.encode()) + rb"\r\n"
@@ -84,6 +86,6 @@ def after_last_row(data: bytes, delimiter: str) -> int:
         rb'(?:[^"]++|(?<=[^%b])"|"(?:[^"]++|"")*+"(?![^%b])|"(?:[^"\r\n]++|"")*+")*+' % (edge, edge)
     )
     end = len(data)
-    while b'"' in data and (match := closed.match(data, 0, end)) and match.end() < end:
+    while (match := closed.match(data, 0, end)) and match.end() < end:
         end = after_last_line(data, match.end())
     return end
