@@ -99,7 +99,7 @@ def _annotations(scene: Scene, bounds: np.ndarray) -> list[dict[str, Any]]:
 
 
 def size_chart(scene: Scene, sizes: Sizes) -> graph_objects.Figure:
-    traces = []
+    traces, mode = [], "lines" if len(sizes.moments) > 1 else "markers"
     for id_, curve in sizes.curves.items():
         if id_ in scene.ids:
             name = scene.name(int(scene.ranks(np.array([id_]))[0])) or ""
@@ -108,7 +108,7 @@ def size_chart(scene: Scene, sizes: Sizes) -> graph_objects.Figure:
             name, line = "(gone)", {"color": _GONE, "dash": "dot"}
         label = _plain(textwrap.shorten(f"{id_} {name}", _LEGEND_LETTERS, placeholder="…"))
         traces.append(
-            graph_objects.Scatter(x=sizes.moments, y=curve, name=label, mode="lines", line=line)
+            graph_objects.Scatter(x=sizes.moments, y=curve, name=label, mode=mode, line=line)
         )
     return graph_objects.Figure(
         traces,

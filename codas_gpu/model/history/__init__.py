@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from codas_gpu.core.clusters import Arrivals
+from codas_gpu.core.durations import MICROSECOND
 from codas_gpu.core.scaling import Scaling
 from codas_gpu.core.state import Membership
 from codas_gpu.engine.learner import Learner
@@ -109,17 +110,20 @@ class History:
         else:
             micro = recombined(old.micro, sources, holders, positions, distances, len(counts))
 
-        # The first clusters, and those at the end of a fit, have had no chance to last.
-        at_once = (
-            NOBODY if halved else ALL if cause == "renumbering" or not before.next_id else FRESH
-        )
-        membership = learner.membership()
+        if halved:
+            at_once = NOBODY
+        else:  # the first clusters, and those at the end of a fit, have had no chance to last
+            at_once = ALL if cause == "renumbering" or not before.next_id else FRESH
+        row, time, wait = clock.rows - 1, clock.latest, 0
+        if halved and isinstance(half_life := learner.rules.half_life, timedelta):
+            # The clock halves between two samples, and does so earlier in a stream that is cut at
+            # a row of weight 0. Nothing here may depend on that, so the renewal waits for a sample.
+            row, wait = int(old.totals["last_row"][0]) + 1, 1
+            time = clock.start + learner.halvings * (half_life // MICROSECOND)
+
+        membership, heirs = learner.membership(), np.empty(old.totals["n_slots"][0], np.int64)
         new = regrouped(old, micro, counts, membership, halved)
-        events = log.room(old.totals["n_slots"][0] + learner.sizes()[1])
-        count = hand_on(old, new, membership.merges, halved, at_once, clock, events)
-        log.extend(count)
+        events = log.room(len(heirs) + learner.sizes()[1])
+        log.extend(hand_on(old, new, membership.merges, heirs, halved, at_once, row, time, events))
         self.ledger, self.log = new, log
-        # The clock halves between two rows. Waiting for the next sample gives a row the same score
-        # whether it is scored before its timestamp is known, or as it is learned.
-        by_clock = halved and isinstance(learner.rules.half_life, timedelta)
-        self._renewal_due = min(self._renewal_due, learner.seen + by_clock)
+        self._renewal_due = min(self._renewal_due, learner.seen + wait)

@@ -41,6 +41,7 @@ def enter(
         )
         if sample == len(labels):
             ledger.totals[0].n_events += n_events
+            ledger.totals[0].last_row = rows[sample - 1]
             return n_events
 
         first_join = next_join

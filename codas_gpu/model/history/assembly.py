@@ -56,6 +56,7 @@ def _assembled(micro: np.ndarray, state: State, rules: Rules) -> Records:
     micro["slot"] = NONE
     records = empty_records(state.centres.shape[1])
     ledger = regrouped(ledger_of(records), micro, state.counts, state.membership, halved=False)
+    ledger.totals["last_row"] = micro["last_row"].max(initial=0)
     due = state.seen + renewal_interval(int(state.counts.sum()))
     landmarks = state.centres[Standings.of(ledger, len(micro)).established()]
     return records | records_of(ledger, len(micro)) | landmark_records(landmarks, rules.radius, due)

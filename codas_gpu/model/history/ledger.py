@@ -45,6 +45,7 @@ TOTALS = np.dtype(
         ("largest", "i8"),  # the size of the largest cluster
         ("n_slots", "i8"),
         ("n_events", "i8"),  # ever, including those that the log has dropped
+        ("last_row", "i8"),  # of the latest sample
         ("last_birth", "i8"),  # the row of the latest "born"
         ("n_frames", "i8"),
         ("frame_spacing", "i8"),  # in rows

@@ -5,7 +5,6 @@ from numba import int64
 
 from codas_gpu.core.disjoint_set import root
 from codas_gpu.core.state import Membership
-from codas_gpu.model.clock import Clock
 from codas_gpu.model.history import news
 from codas_gpu.model.history.arrivals import date_back, offer_exemplar, open_cluster, take_in
 from codas_gpu.model.history.ledger import CLUSTER, MICRO, N_EXEMPLARS, NONE, Ledger
@@ -111,20 +110,6 @@ def _regroup(
                 heaviest[micro.slot], cluster.origin = micro.size, old_slot
 
 
-def hand_on(
-    old: Ledger,
-    new: Ledger,
-    merges: np.ndarray,
-    halved: bool,
-    at_once: int,
-    clock: Clock,
-    events: np.ndarray,
-) -> int:
-    """Pass what is known of each old cluster to its heir. Returns the number of new `events`."""
-    heirs = np.empty(old.totals["n_slots"][0], np.int64)
-    return _hand_on(old, new, merges, heirs, halved, at_once, clock.rows - 1, clock.latest, events)
-
-
 @inline
 def _find_heirs(old: Ledger, new: Ledger, merges: np.ndarray, heirs: np.ndarray) -> None:
     """Each old slot's new one. The revision's own merges name the very ids that they went into."""
@@ -149,7 +134,7 @@ def _slot_of(clusters: np.ndarray, id_: int) -> int:
 
 
 @kernel
-def _hand_on(
+def hand_on(
     old: Ledger,
     new: Ledger,
     merges: np.ndarray,
@@ -160,6 +145,10 @@ def _hand_on(
     time: int,
     events: np.ndarray,
 ) -> int:
+    """Pass what is known of each old cluster to its heir. Returns the number of new `events`.
+
+    `heirs` is working space, with an entry for each old slot.
+    """
     _find_heirs(old, new, merges, heirs)
     totals, n_events = new.totals[0], int64(0)
     for slot in range(totals.n_slots):

@@ -4,10 +4,11 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 
-from codas_gpu import CODAS
+from codas_gpu import CODAS, datasets
 from codas_gpu.core.parameters import Parameters
 from codas_gpu.model.history import news, records
 from codas_gpu.model.model import Model
+from codas_gpu.model.model_file.contents import differences
 from tests.model.history.scenes import CORNERS, blobs, eventful, moving_pair, with_noise
 
 pytestmark = pytest.mark.filterwarnings("ignore::codas_gpu.ParameterWarning")
@@ -85,7 +86,25 @@ def test_clusters_die_by_the_clock_in_a_quiet_spell():
     model = CODAS(*GIVEN, half_life="1d").partial_fit(X, timestamps=start)
     events = model.partial_fit(X[:1], timestamps=later).events()
     assert events["event"].to_pylist() == ["born", "born", "died", "died"]
-    assert events["time"].to_pylist() == [start, start, later, later]
+    assert events["row"].to_pylist()[2:] == [1000, 1000]
+    days = [(time - start) / timedelta(1) for time in events["time"].to_pylist()]
+    assert days[:2] == [0, 0] and set(days[2:]) <= {5, 6}  # counts of about 80 fall below 5
+
+
+def test_rows_that_weigh_nothing_move_the_clock_alike_however_they_are_cut():
+    X, times = np.zeros((60, 1)), np.r_[np.zeros(30), np.arange(1, 31) * 86400]
+    weights = np.r_[np.ones(30), np.zeros(29), 1]
+    whole, single = (CODAS(*GIVEN, half_life="2d") for _ in range(2))
+    whole.partial_fit(X, None, weights, timestamps=times)
+    for row in range(60):
+        single.partial_fit(X[:1], None, weights[row], timestamps=times[row])
+    assert whole.events()["event"].to_pylist() == ["born", "died"]
+    assert not differences(whole.snapshot(), single.snapshot())
+
+
+def test_fit_renumbers_pieces_that_have_yet_to_be_announced():
+    model = CODAS(min_samples=2).fit(datasets.spiral()[0])
+    assert set(model.events()["cluster"].to_pylist()) & set(model.labels_)
 
 
 @given_or_tuned
