@@ -1,12 +1,16 @@
 """Draws the pictures in docs/images.
 
-python bench/pictures.py
+    python bench/pictures.py
+
+The picture of topics needs banking77.npz in the folder $CODAS_DATA.
 """
 
+import os
 import warnings
 from pathlib import Path
 
 import numpy as np
+from harness import third_party
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -16,7 +20,8 @@ FOLDER = Path(__file__).parents[1] / "docs" / "images"
 
 
 def panel(ax: Axes, model: CODAS, X: np.ndarray, name: str) -> None:
-    plot(model, X, ax=ax)
+    for tag in plot(model, X, ax=ax).texts:
+        tag.set_visible(False)  # the ids say nothing here
     ax.set_title(f"{name}\n{ax.get_title()}", fontsize=11)
     ax.set_axis_off()
 
@@ -37,8 +42,7 @@ def clusters() -> Figure:
 def stream() -> Figure:
     figure, axes = row()
     X, _ = datasets.spiral()
-    whole = CODAS().fit(X)
-    model, start = CODAS(whole.radius_, whole.min_samples_, whole.link_), 0
+    model, start = CODAS(0.7, 12, 1.9), 0
     for ax, stop in zip(axes, (len(X) // 8, len(X) // 4, len(X)), strict=True):
         panel(ax, model.partial_fit(X[start:stop]), X[:stop], f"After {stop:,} samples")
         start = stop
@@ -60,7 +64,13 @@ def half_life() -> Figure:
     X = 6 * np.column_stack([np.cos(angle), np.sin(angle)])
     X += np.random.default_rng(0).normal(0, 0.4, X.shape)
     for ax, value in zip(axes, (None, 3000, 600), strict=True):
-        panel(ax, CODAS(0.5, link=2, half_life=value).fit(X), X, f"half_life={value}")
+        panel(ax, CODAS(0.5, 5, 2, half_life=value).fit(X), X, f"half_life={value}")
+    return figure
+
+
+def topics(X: np.ndarray, texts: np.ndarray) -> Figure:
+    figure = Figure(figsize=(10, 6.4), layout="constrained")
+    plot(CODAS().fit(X), X, texts=texts, ax=figure.add_subplot())
     return figure
 
 
@@ -68,3 +78,5 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", ParameterWarning)  # some values are poor on purpose
     for draw in clusters, stream, radius, half_life:
         draw().savefig(FOLDER / f"{draw.__name__}.png", dpi=90)
+    for file in third_party(Path(os.environ.get("CODAS_DATA", "data"), "banking77.npz")):
+        topics(file["X"].astype(np.float32), file["text"]).savefig(FOLDER / "topics.png", dpi=120)

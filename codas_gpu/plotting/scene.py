@@ -8,6 +8,7 @@ from matplotlib import colormaps
 from matplotlib.colors import hsv_to_rgb, to_rgb
 
 from codas_gpu.backends.memory import to_host
+from codas_gpu.model.frames import features_of, is_frame
 from codas_gpu.model.input import as_rows, as_samples
 from codas_gpu.model.model import Model
 from codas_gpu.plotting.layout import Layout, laid_out
@@ -44,7 +45,7 @@ class Scene:
         most_samples: int,
     ) -> None:
         if not isinstance(model, Model):
-            if X is not None:
+            if is_frame(X):
                 model.predict(X[:1])  # refuses other columns than those of the fit
             model = Model(model.snapshot(), "cpu")
         self.model, self.state = model, model.state()
@@ -53,7 +54,7 @@ class Scene:
         self.exemplars: list[list[int]] = self.clusters["exemplars"].to_pylist()
         self._texts, self._names = texts, names or {}
 
-        rows = np.empty((0, model.n_features)) if X is None else as_rows(X)
+        rows = np.empty((0, model.n_features)) if X is None else _rows(X)
         most = min(rows.shape[0], most_samples, _MOST_VALUES // rows.shape[1])
         chosen = np.sort(np.random.default_rng(0).choice(rows.shape[0], most, replace=False))
         samples = as_samples(to_host(rows, chosen))
@@ -97,13 +98,15 @@ class Scene:
 
     def tags(self, bounds: np.ndarray, size: np.ndarray) -> list[Tag]:
         """Tags for the largest clusters, given the map's corners and its size in font sizes."""
-        clusters, names, points = [], [], []
+        names, points = {}, []
         for rank, id_ in enumerate(self.ids[:_MOST_TAGS].tolist()):
             if (point := self._middle(id_)) is not None:
-                clusters.append(id_)
-                names.append(self.name(rank) or str(id_))
+                names[id_] = self.name(rank) or str(id_)
                 points.append(point)
-        return placed(clusters, names, np.reshape(points, (-1, 2)), bounds, size)
+        marks = np.concatenate(self.layout[:2])
+        return placed(
+            names, np.reshape(points, (-1, 2)), marks[~np.isnan(marks[:, 0])], bounds, size
+        )
 
     def _middle(self, id_: int) -> np.ndarray | None:
         """The cluster's point nearest to its median, which even for a ring is on the cluster."""
@@ -130,10 +133,15 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def _rows(X: Any) -> Any:
+    X = features_of(X)
+    return as_rows(np.asarray(X).astype(np.float64, copy=False) if is_frame(X) else X)
+
+
 def _checked_coordinates(coordinates: Any, n_rows: int | None) -> np.ndarray:
     if n_rows is None:
         raise ValueError("coordinates are the places of the rows of X, so X must be given too")
-    points = np.array(to_host(as_rows(coordinates)), np.float64)
+    points = np.array(to_host(_rows(coordinates)), np.float64)
     if points.shape != (n_rows, 2):
         raise ValueError(f"coordinates must have the shape ({n_rows}, 2), not {points.shape}")
     points[~np.isfinite(points).all(axis=1)] = np.nan

@@ -158,3 +158,9 @@ def test_a_frames_columns_are_checked_as_for_predict():
 def test_sparse_samples_are_drawn():
     model = CODAS(0.9, 5, 1.5).fit(X)
     assert np.array_equal(drawn(model, csr_array(X))[2].get_offsets(), X[model.labels_ >= 0])
+
+
+def test_frames_of_vectors_or_nullable_numbers_are_drawn():
+    for frame in pd.DataFrame({"vector": list(X)}), pd.DataFrame(X).astype("Float64"):
+        model = CODAS(0.9, 5, 1.5).fit(frame)
+        assert np.array_equal(drawn(model, frame)[2].get_offsets(), X[model.labels_ >= 0])
