@@ -8,10 +8,11 @@ from codas_gpu.model.clock import Clock
 from codas_gpu.model.history.assembly import blank_history
 from codas_gpu.model.snapshot import Snapshot, Tuning
 from codas_gpu.model.tuning.kept_rows import capacity
+from codas_gpu.model.tuning.neighbourhoods import Search
 from codas_gpu.model.tuning.sampling import Sample
 from codas_gpu.model.tuning.schedule import Schedule
 from codas_gpu.model.tuning.starting import first_rules, first_scaling, radius_for, scaling_of_whole
-from codas_gpu.model.tuning.survey import Search, Survey, survey
+from codas_gpu.model.tuning.survey import Survey, survey
 
 _FEWEST_SURVEYED = 256  # rows, however short the half-life
 

@@ -20,18 +20,19 @@ _STANDARD_ERROR = 0.58  # of the difference between the square roots of two ball
 def are_clouds(graph: Neighbourhoods, regions: Regions) -> bool:
     """Whether most of the borders, by their cuts, show a clear dip."""
     points, masses, borders = graph.points, graph.masses(), regions.borders
+    if not len(borders.a):
+        return False
     members, starts = regions.members(np.arange(len(points)))
     centres = np.zeros((len(regions.sizes), points.shape[1]))
     _add_up(points, masses, regions.of_point, centres)
     centres /= np.bincount(regions.of_point, masses)[:, None]
     ends = borders.passes // graph.who.shape[1], graph.who.ravel()[borders.passes]
 
-    held = np.zeros((len(borders.a), 4))
-    for at, (a, b, i, j) in enumerate(zip(borders.a, borders.b, *ends, strict=True)):
-        halfway, on_pass = (centres[a] + centres[b]) / 2, (points[i] + points[j]) / 2
-        balls = np.array([centres[a], centres[b], halfway, on_pass])
-        for region in (a, b):
-            _fill(points, masses, members[starts[region] : starts[region + 1]], balls, held[at])
+    a, b = centres[borders.a], centres[borders.b]
+    balls = np.stack([a, b, (a + b) / 2, (points[ends[0]] + points[ends[1]]) / 2], axis=1)
+    held = np.zeros(balls.shape[:2])
+    for side in (borders.a, borders.b):
+        _fill(points, masses, members, starts[side], starts[side + 1], balls, held)
     dips = np.sqrt(held[:, :2].min(axis=1)) - np.sqrt(held[:, 2:].max(axis=1))
     unclear, clear = np.bincount(dips > _CLEAR_DIP * _STANDARD_ERROR, borders.cuts, 2)
     return bool(clear > unclear)
@@ -46,12 +47,19 @@ def _add_up(points: np.ndarray, masses: np.ndarray, regions: np.ndarray, sums: n
 
 @kernel
 def _fill(
-    points: np.ndarray, masses: np.ndarray, members: np.ndarray, balls: np.ndarray, held: np.ndarray
+    points: np.ndarray,
+    masses: np.ndarray,
+    members: np.ndarray,
+    starts: np.ndarray,
+    stops: np.ndarray,
+    balls: np.ndarray,
+    held: np.ndarray,
 ) -> None:
-    """Add the members' mass in each ball, with less weight towards its rim."""
-    square = _BALL * _BALL * distance(balls[0], balls[1])
-    for i in members:
-        for ball in range(len(balls)):
-            D = distance(points[i], balls[ball])
-            if square > D:
-                held[ball] += masses[i] * (1 - D / square)
+    """Add one region's mass to each ball of each border, with less weight towards its rim."""
+    for border in range(len(balls)):
+        square = _BALL * _BALL * distance(balls[border, 0], balls[border, 1])
+        for i in members[starts[border] : stops[border]]:
+            for ball in range(balls.shape[1]):
+                D = distance(points[i], balls[border, ball])
+                if square > D:
+                    held[border, ball] += masses[i] * (1 - D / square)

@@ -10,14 +10,17 @@ import numpy as np
 from codas_gpu.core.parameters import DEFAULT_LINK, LARGEST_COUNT, Parameters, Rules
 from codas_gpu.core.state import State
 from codas_gpu.engine.rebuild import offers
-from codas_gpu.model.tuning.neighbourhoods import NOISE, Search, quantile
+from codas_gpu.model.tuning.neighbourhoods import NOISE, Neighbourhoods, Search, quantile
 from codas_gpu.model.tuning.plain_rules import Agreement
 from codas_gpu.model.tuning.survey import Survey
+from codas_gpu.model.tuning.valleys import valleys
 
 NO_EVIDENCE = -2  # the group of a micro-cluster that no row of the sample is near
 
 _LINKS = np.r_[20:60:5, 60:130:10, 135, 150, 165, 180, 200, 220, 250] / 100
 _COUNT_FACTORS = np.cumprod([1.0] + [1.4] * 10)
+_LONG_STREAM = 3  # times the sample: from here on, the counts know more than it does
+_MOST_CORRECTION = 4
 _HOLDERS = 4  # the nearest centres that may cover a row
 _TIE = 0.015  # between agreements
 _NOISE_BELOW = 0.95  # the share of the noise's micro-clusters that the count must exceed
@@ -46,27 +49,52 @@ def grouping(
         return Grouping(None, 2, given.link or _NEAR_DUPLICATE_LINK)
 
     holders = search(found.points, state.centres, _HOLDERS, rules.squared_radius).who
+    if (
+        found.graph
+        and not (given.radius and given.min_samples)
+        and counts.sum() >= _LONG_STREAM * found.copies.sum()
+    ):
+        found = found._replace(groups=_regrouped(found.graph, holders[:, 0], counts, search))
     agreement = Agreement(found, holders, state, rules.radius, search)
     if given.radius and given.min_samples:
         return Grouping(None, given.min_samples, _checked_link(agreement, given.min_samples))
 
     groups = _votes(found, holders[:, 0], state.centres, rules.radius, search)
-    options = np.array([given.min_samples]) if given.min_samples else _counts(counts, groups, found)
+    # A micro-cluster of noise that is full must be core, so it joins a group if it touches one.
+    in_groups = np.where(found.groups[:, None] == NOISE, -1, holders)
+    in_groups[groups[in_groups] != NOISE] = -1
+    if_full = _majorities(found, in_groups, groups.copy())
+    options = (
+        np.array([given.min_samples])
+        if given.min_samples
+        else _counts(counts, groups, if_full, found)
+    )
     links = np.array([given.link]) if given.link else _LINKS
     scores = agreement.with_drift(options, links)
     # The lowest good count lets a new cluster appear soonest.
     row = int(np.argmax(scores.max(axis=1) >= scores.max() - _TIE))
     link = _best_link(links, scores[row])
-    least = given.min_samples or min(int((options[row] - 1) * growth) + 1, LARGEST_COUNT)
+    least = given.min_samples or min(int(options[row] * growth), LARGEST_COUNT)
     if given.link:
         return Grouping(None, least, link)
 
-    is_full = counts >= least
-    if (is_full & (groups == NOISE)).any():  # these must be core, so they join a group if they can
-        in_groups = np.where(found.groups == NOISE, -1, holders.T).T
-        nearby = _majorities(found, in_groups, np.full(len(counts), NOISE))
-        groups = np.where(is_full & (groups == NOISE), nearby, groups)
-    return Grouping(np.where(is_full, groups, NOISE) if given.min_samples else groups, least, link)
+    return Grouping(
+        np.where(counts >= least, if_full, NOISE if given.min_samples else groups), least, link
+    )
+
+
+def _regrouped(
+    graph: Neighbourhoods, holders: np.ndarray, counts: np.ndarray, search: Search
+) -> np.ndarray:
+    """The points' groups, once the counts have corrected the luck of the sample.
+
+    Where the sample has too few rows for a micro-cluster's count, each of them weighs more. That
+    fills the valleys that chance made. A point's own row is no luck, hence the 1.
+    """
+    held = np.bincount(holders + 1, graph.copies, len(counts) + 1)[holders + 1]
+    due = counts[holders] * (graph.copies.sum() / counts.sum()) + 1
+    factors = np.where(holders < 0, 1, due / held).clip(1 / _MOST_CORRECTION, _MOST_CORRECTION)
+    return valleys(graph._replace(copies=graph.copies * factors), search)
 
 
 def _votes(
@@ -75,11 +103,12 @@ def _votes(
     """Each micro-cluster's group: that of most of the rows it holds, or else of a row nearby."""
     groups = _majorities(found, holders[:, None], np.full(len(centres), NO_EVIDENCE))
     if len(empty := np.flatnonzero(groups == NO_EVIDENCE)):
-        farthest = max(float(found.horizons.max()), radius)
+        horizons = found.graph.lengths[:, -1] if found.graph else np.zeros(len(found.points))
+        farthest = max(float(horizons.max()), radius)
         who, squares = (
             a[:, 0] for a in search(centres[empty], found.points, 1, farthest * farthest)
         )
-        is_near = (who >= 0) & (np.sqrt(squares) < np.maximum(found.horizons[who], radius))
+        is_near = (who >= 0) & (np.sqrt(squares) < np.maximum(horizons[who], radius))
         groups[empty[is_near]] = found.groups[who[is_near]]
     return groups
 
@@ -92,12 +121,15 @@ def _majorities(found: Survey, holders: np.ndarray, groups: np.ndarray) -> np.nd
     return groups
 
 
-def _counts(counts: np.ndarray, groups: np.ndarray, found: Survey) -> np.ndarray:
+def _counts(
+    counts: np.ndarray, groups: np.ndarray, if_full: np.ndarray, found: Survey
+) -> np.ndarray:
     """The counts worth trying: above those of noise, and leaving a third of the samples core."""
     noise, unseen = counts[groups == NOISE], counts[groups == NO_EVIDENCE]
     least, mass = 2.0, int(counts.sum())
     if len(noise):
-        least = max(least, quantile(noise, _NOISE_BELOW) + 1)
+        usual, alone = quantile(noise, _NOISE_BELOW), counts[if_full == NOISE].max(initial=0)
+        least = float(np.clip(alone, usual, 2 * usual)) + 1
     if len(unseen):  # noise too thin for the sample, unless the sample should have had three rows
         least = max(least, min(2 * quantile(unseen, _NOISE_BELOW), 3 * mass / found.copies.sum()))
     falling = np.sort(counts)[::-1]

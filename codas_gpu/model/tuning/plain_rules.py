@@ -10,7 +10,7 @@ from codas_gpu.runtime.jit import kernel, routine
 
 _PARTNERS = 10  # the nearest centres through which each may join a cluster
 _MOST_SCORED = 2000  # points
-_CENTRES_A_ROW = 2
+_CENTRES_A_POINT = 2  # the most micro-clusters that are considered
 _DRIFT = 1.2  # a stream's link may act as one that is this many times as long
 _CAUTION = 0.7  # the share of the loss from that which is counted
 
@@ -29,7 +29,7 @@ class Agreement:
         chosen = np.argsort(found.groups[:_MOST_SCORED], kind="stable")
         self._groups, self._copies = found.groups[chosen], found.copies[chosen]
         # In a long stream the rest hold too little to matter, and would take long to search.
-        fullest = np.argsort(-state.counts, kind="stable")[: _CENTRES_A_ROW * found.copies.sum()]
+        fullest = np.argsort(-state.counts, kind="stable")[: _CENTRES_A_POINT * len(found.points)]
         ranks = np.full(len(state.counts) + 1, len(fullest))  # the last is that of the holder -1
         ranks[fullest] = np.arange(len(fullest))
         self._holders, self._fullest = ranks[holders[chosen]], fullest

@@ -28,7 +28,7 @@ class Survey(NamedTuple):
     points: np.ndarray  # the different rows
     copies: np.ndarray  # how often each occurs
     groups: np.ndarray  # each one's group, from 0, or NOISE
-    horizons: np.ndarray  # how far from each its group may be taken to extend
+    graph: Neighbourhoods | None = None  # where the groups were found by their densities
 
 
 def survey(
@@ -40,9 +40,9 @@ def survey(
     """
     points, copies = distinct(rows, weights)
     n = len(points)
-    groups, horizons = np.arange(n), np.zeros(n)
+    groups, by_density = np.arange(n), None
     if n == 1:
-        return Survey(None, (0.0, np.inf), points, copies, groups, horizons)
+        return Survey(None, (0.0, np.inf), points, copies, groups)
     if n == 2 or (n <= NEIGHBOURS and copies.sum() >= 2 * n):  # a few values: each is a group
         gap = float(nearest_others(points, 1, search)[1].min())
         radii = Radii(best=gap / 4, low=gap / 100, high=gap / 3)
@@ -53,7 +53,7 @@ def survey(
         if dimensions >= _MANY_DIMENSIONS:
             groups, wider = communities(graph), (graph, 1)
         else:
-            groups, horizons = valleys(graph, search), graph.lengths[:, -1]
+            groups, by_density = valleys(graph, search), graph
             wider = graph.thinned(_FEWEST_THINNED, search)
         radii = radii_for(graph, wider, groups, dimensions, least)
-    return Survey(radii.best, (radii.low, radii.high), points, copies, groups, horizons)
+    return Survey(radii.best, (radii.low, radii.high), points, copies, groups, by_density)

@@ -18,10 +18,11 @@ from codas_gpu.runtime.jit import kernel
 
 # The bars, in levels. The higher is _BAR + _THREAD_BAR / dimension, since each further dimension
 # of the shapes offers ways round a chance dip.
-_CLOUD_BAR, _BAR, _THREAD_BAR = 0.35, 0.27, 0.82
+_CLOUD_BARS, _BAR, _THREAD_BAR = (0.25, 0.37), 0.29, 0.75
+_LONG, _LONG_BAR = 20, 0.05
 _USUAL_CUT = 30  # a valley counts as deeper, by the fourth root, if its cut is more than this
-_NECK = 0.19  # and by this for each factor of e by which it is narrower than the regions
-_DEEPER_SIDE = 0.2  # the share that the deeper side has in its depth
+_NECK = 0.15  # and by this for each factor of e by which it is narrower than the regions
+_DEEPER_SIDE = 0.4  # the share that the deeper side has in its depth
 _PATCH_WIDTH = 1 / 20  # the least width of a region, as a share of its inner weight,
 _PATCH_WEIGHT = 60  # which counts up to that of two or three patches
 _FEWEST_THINNED = 72  # points from which to read the dimension of the shapes
@@ -33,18 +34,21 @@ def valleys(graph: Neighbourhoods, search: Search) -> np.ndarray:
     densest_first = np.argsort(levels, kind="stable")
     heights = np.maximum(levels[:, None], levels[graph.who]).ravel()
     judge = partial(_is_shallow, levels, densest_first)
-    regions = merged(patches(graph, np.zeros(len(levels)), heights), partial(judge, _CLOUD_BAR))
-    if len(regions.borders.a) and not are_clouds(graph, regions):
+    stages = [patches(graph, np.zeros(len(levels)), heights)]
+    for bar in _CLOUD_BARS:
+        stages.append(merged(stages[-1], partial(judge, bar)))
+    regions = next((stage for stage in stages[:0:-1] if are_clouds(graph, stage)), None)
+    if regions is None:
         # On the scale of a hundred points, rings and threads have a dimension of about 1.
         bar = _BAR + _THREAD_BAR / graph.thinned(_FEWEST_THINNED, search)[0].dimension()
-        regions = merged(regions, partial(judge, bar))
+        regions = merged(stages[-1], partial(judge, bar))
     return np.where(is_background(regions, levels), NOISE, regions.of_point)
 
 
 def _levels(graph: Neighbourhoods) -> np.ndarray:
     """Each point's level, from the volume and the mass of its neighbourhood. The usual one is 0."""
     spans = np.cumsum(graph.lengths, axis=1)[:, -1]  # in order, which `sum` may not be
-    masses = graph.copies + graph.copies[graph.who].sum(axis=1)
+    masses = graph.copies + np.cumsum(graph.copies[graph.who], axis=1)[:, -1]
     volumes = graph.dimension() * ln(spans / np.median(spans))
     return volumes - ln(masses / np.median(masses))
 
@@ -66,7 +70,8 @@ def _is_shallow(
     )
     depth *= np.sqrt(np.sqrt(cuts / _USUAL_CUT))
     depth += _NECK * ln(np.minimum(widths[a], widths[b]) / cuts)
-    return depth < bar, -depth - heights
+    lengths = regions.sizes / widths.clip(10)
+    return depth < bar + _LONG_BAR * ln((lengths[a] + lengths[b]) / _LONG).clip(0), -depth - heights
 
 
 @kernel
