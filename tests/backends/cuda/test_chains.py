@@ -44,10 +44,13 @@ def test_after_a_long_fold_the_far_rows_are_left_to_a_later_batch():
 
 
 def test_kdd99_takes_few_serial_steps():
-    """These rows hold the stream's longest chains that change often."""
-    X = np.log1p(np.load(data_file("kdd99.npz"))["X"][:376_000])
-    work = work_for(X, {"radius": 1.5}, Limits(), head=354_000, checked=False)
-    assert work["serial steps"] <= 1.5 * 22_000
+    """Here a long chain changes often. Unless the batch is cut short, a row takes 3.7 steps.
+
+    The whole stream, which bench/cuda_counts.py counts, takes fewer than this stretch.
+    """
+    X = np.log1p(np.load(data_file("kdd99.npz"))["X"][:406_000])
+    work = work_for(X, {"radius": 1.5}, Limits(), head=386_000, checked=False)
+    assert work["serial steps"] <= 1.6 * 20_000
 
 
 @pytest.mark.parametrize("by_topic", [False, True])
