@@ -8,7 +8,7 @@ A `biased` byte is BIAS plus a number within ±BIASED_RANGE, since x86 wants one
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
@@ -69,8 +69,30 @@ _PATHS = (
     _Path("ARM sdot", {"+dotprod"}, _sdot, 4, 16, 0, 127),
     _Path("portable", set(), _portable, 4, 16, 0, 127),
 )
-# The features that Numba compiles for, which NUMBA_CPU_FEATURES can restrict.
-_FEATURES = set(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
+_DOT_PRODUCT = """
+declare i32 @llvm.vector.reduce.add.v16i32(<16 x i32>)
+define i32 @product(<16 x i8> %a, <16 x i8> %b) {
+  %wide_a = sext <16 x i8> %a to <16 x i32>
+  %wide_b = sext <16 x i8> %b to <16 x i32>
+  %products = mul <16 x i32> %wide_a, %wide_b
+  %sum = call i32 @llvm.vector.reduce.add.v16i32(<16 x i32> %products)
+  ret i32 %sum
+}
+"""
+
+
+def _features() -> set[str]:
+    """Those that Numba compiles for, which NUMBA_CPU_NAME and NUMBA_CPU_FEATURES can restrict."""
+    triple, name, features = cpu_target.target_context.codegen().magic_tuple()
+    if not triple.startswith(("aarch64", "arm64")):
+        return set(features.split(","))
+    # On ARM the list is incomplete, and the processor's name implies the rest. So ask LLVM.
+    machine = binding.Target.from_triple(triple).create_target_machine(name, features)
+    code = machine.emit_assembly(binding.parse_assembly(_DOT_PRODUCT))
+    return {"+dotprod"} if "sdot" in code else set()
+
+
+_FEATURES = _features()
 _PATH = next(path for path in _PATHS if path.needs <= _FEATURES)
 
 INSTRUCTIONS = _PATH.name

@@ -7,10 +7,16 @@ import numba
 import numpy as np
 
 from codas_gpu.runtime import cache
+from codas_gpu.runtime.linking import LinkOnly
 
 # Compiled code allocates nothing. It therefore cannot run out of memory half-way through a
 # sample, and needs no reference counts, which would cost more than a 2-D sample does.
 OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+LINKED = {
+    "no_cpython_wrapper": True,
+    "pipeline_class": LinkOnly,
+    **OPTIONS,
+}  # Python cannot call it
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -25,12 +31,12 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a step of a hot loop into its callers. Python cannot call it."""
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, **OPTIONS)(function)
+    return numba.njit(forceinline=True, **LINKED)(function)
 
 
 def routine(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only compiled code calls."""
-    return numba.njit(no_cpython_wrapper=True, **OPTIONS)(function)
+    return numba.njit(**LINKED)(function)
 
 
 def frozen(array: np.ndarray) -> np.ndarray:

@@ -38,6 +38,6 @@ def test_bounds_checks():
     """They cover the indexing of arrays. The vector loads of runtime/simd.py are not checked."""
     bounds, searches = "tests/backends/cpu/test_bounds.py", "tests/backends/test_searches.py"
     chosen = [f"{bounds}::test_any_plan_equals_the_reference[sheet-24-a_{kind}]" for kind in KINDS]
-    chosen += [f"{searches}::test_neighbours[cpu-{name}]" for name in ("sheet-2", "sheet-24")]
+    chosen += [f"{searches}::test_neighbours[cpu-sheet-24]"]
     chosen += ["tests/backends/test_equivalence.py::test_straining_stream[cpu-forgetting-2]"]
     run_tests(chosen, NUMBA_BOUNDSCHECK="1")

@@ -1,6 +1,7 @@
 """The order of a k-d tree: each aligned block of 2^n points is halved across its widest axis."""
 
 import numpy as np
+from numba import int64, uint64
 
 from codas_gpu.runtime.jit import inline, routine
 
@@ -53,10 +54,10 @@ def _select(keys: np.ndarray, block: np.ndarray, rank: int) -> None:
 @inline
 def _partition(keys: np.ndarray, block: np.ndarray, pivot: float, or_equal: bool) -> int:
     """Move the keys below `pivot` to the front, without branching. Returns their number."""
-    count = np.uint64(0)
+    count = uint64(0)
     for at in range(len(keys)):
         key, entry = keys[at], block[at]
         keys[at], block[at] = keys[count], block[count]
         keys[count], block[count] = key, entry
-        count += np.uint64(key <= pivot if or_equal else key < pivot)
-    return np.int64(count)
+        count += uint64(key <= pivot if or_equal else key < pivot)
+    return int64(count)

@@ -14,7 +14,7 @@ from numba.extending import overload
 from codas_gpu.backends.cpu.index import core_screen, grid, screen, tree
 from codas_gpu.backends.cpu.micro import Micro
 from codas_gpu.core.distance import wide_distance
-from codas_gpu.runtime.jit import OPTIONS
+from codas_gpu.runtime.jit import LINKED
 
 _KINDS = {
     grid.Grid: grid,
@@ -31,7 +31,7 @@ def _by_kind(default: Callable[..., Any]) -> Callable[..., Any]:
     def choose(index: Any, *_: Any) -> Callable[..., Any]:
         return getattr(_KINDS[index.instance_class], default.__name__, default)
 
-    overload(choose, jit_options={"forceinline": True, **OPTIONS}, strict=False)(choose)
+    overload(choose, jit_options={"forceinline": True, **LINKED}, strict=False)(choose)
     return choose
 
 

@@ -112,7 +112,7 @@ def _note(
 
 
 @routine
-def _quantile(bounds: np.ndarray, rank: int) -> tuple[float, float]:
+def _quantile(bounds: np.ndarray, rank: int) -> tuple[Any, Any]:
     """Two close values: at most `rank` bounds are below the first, no fewer below the second."""
     total = np.float32(0)
     for at in range(len(bounds)):

@@ -110,7 +110,8 @@ def new_cursor(n_features: int, meter: np.ndarray) -> Cursor:
         np.zeros(3, np.int64),
         aligned((rounded_up(n_features, LANES),), np.float32),
         aligned((LANES + 1,), np.float32),
-        *np.zeros((2, _MOST_LEVELS), np.int64),
+        np.zeros(_MOST_LEVELS, np.int64),
+        np.zeros(_MOST_LEVELS, np.int64),
         aligned((_MOST_LEVELS, LANES), np.float32),
     )
 
