@@ -70,7 +70,7 @@ def times_or_none(values: np.ndarray) -> np.ndarray:
 def as_time(timestamp: Any) -> int:
     """One of the values that `as_times` takes, without NumPy's overhead; or else NO_TIME."""
     if isinstance(timestamp, int | float | np.integer | np.floating):
-        in_range = abs(timestamp) <= LARGEST_SECONDS
+        in_range = -LARGEST_SECONDS <= timestamp <= LARGEST_SECONDS
         return round(float(timestamp) * _SECOND) if in_range else NO_TIME
     if isinstance(timestamp, str):
         with suppress(ValueError):
@@ -80,5 +80,5 @@ def as_time(timestamp: Any) -> int:
             return NO_TIME
         return (timestamp.replace(tzinfo=timestamp.tzinfo or UTC) - _EPOCH) // MICROSECOND
     if isinstance(timestamp, date | np.datetime64):
-        return int(np.datetime64(timestamp, "us").view(np.int64))
+        return int(np.array(timestamp, "datetime64[us]").view(np.int64))
     return NO_TIME

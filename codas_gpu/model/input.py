@@ -19,7 +19,7 @@ from codas_gpu.runtime.threads import over_rows
 MOST_FEATURES = 65_536
 _SAMPLE_TYPES = (np.dtype(np.float32), np.dtype(np.float64))
 # Rows are converted and scaled this many values at a time, so a large input is never copied whole.
-_PAGE_VALUES, _DEVICE_PAGE_VALUES = 2**22, 2**25
+_PAGE_VALUES, _GPU_PAGE_VALUES = 2**22, 2**25
 _LEAST_VALUES_PER_THREAD = 2**19
 _LARGEST_FLOAT = {4: float(np.finfo(np.float32).max), 8: float(np.finfo(np.float64).max)}  # by size
 
@@ -50,11 +50,13 @@ class Batch(NamedTuple):
     def n_features(self) -> int:
         return self.rows.shape[1]
 
-    def pages(self, most_rows: int, scaling: Scaling) -> Iterator[tuple[int, Samples]]:
+    def pages(
+        self, most_rows: int, scaling: Scaling, for_gpu: bool = False
+    ) -> Iterator[tuple[int, Samples]]:
         """The rows as unscaled samples, a page at a time, each with the number of its first row."""
         is_samples = _is_samples(self.rows)
         if scaling.kind or not is_samples:
-            most_values = _DEVICE_PAGE_VALUES if on_device(self.rows) else _PAGE_VALUES
+            most_values = _GPU_PAGE_VALUES if for_gpu or on_device(self.rows) else _PAGE_VALUES
             most_rows = min(most_rows, most_values // self.n_features)
         for start in range(0, self.n_rows, most_rows):
             page = self.rows[start : start + most_rows]

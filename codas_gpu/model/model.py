@@ -332,7 +332,7 @@ class Model:
     def _nearest_core(self, batch: Batch, anywhere: bool) -> tuple[np.ndarray, np.ndarray]:
         learner, scaling = self._stream.learner, self._stream.scaling
         ids, ratios = np.empty(batch.n_rows, np.int64), np.empty(batch.n_rows)
-        for start, page in batch.pages(learner.batch_rows, scaling):
+        for start, page in batch.pages(learner.batch_rows, scaling, learner.name == "cuda"):
             rows = slice(start, start + len(page))
             ids[rows], ratios[rows] = learner.nearest_core(scaled(page, scaling), anywhere)
             if len(blank := blank_rows(page, scaling)):

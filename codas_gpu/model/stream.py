@@ -46,7 +46,8 @@ class RunningStream:
             times = self.clock.learning_times(batch.times)
             self.clock = self.clock.at(int(times[0]))
             self.catch_up()
-        for start, page in batch.pages(self.learner.batch_rows, self.scaling):
+        for_gpu = self.learner.name == "cuda"
+        for start, page in batch.pages(self.learner.batch_rows, self.scaling, for_gpu):
             rows = slice(start, start + len(page))
             weights = None if batch.weights is None else batch.weights[rows]
             positions = np.arange(first_row + rows.start, first_row + rows.stop)

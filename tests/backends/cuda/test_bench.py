@@ -37,7 +37,7 @@ def check(tmp_path):
     environment.update(CUDA_VISIBLE_DEVICES="")
 
     def run(*options):
-        command = [sys.executable, CHECKOUT / "bench/cuda_check.py", "--output", tmp_path, *options]
+        command = [sys.executable, CHECKOUT / "bench/cuda_speed.py", "--output", tmp_path, *options]
         status = subprocess.run(command, env=environment).returncode
         lines = (tmp_path / "summary.txt").read_text().splitlines()
         return status, {line.split()[0]: line.split(" s  ")[1] for line in lines}
@@ -68,12 +68,12 @@ def test_with_no_device_it_fails_and_does_not_skip(check, tmp_path):
 
 def test_every_stream_is_timed_against_its_targets(capsys, monkeypatch):
     monkeypatch.syspath_prepend(CHECKOUT / "bench")
-    import cuda_check
     import cuda_speed
+    import cuda_stream
 
-    assert tuple(cuda_speed.STREAMS) == cuda_check.STREAMS
+    assert tuple(cuda_stream.STREAMS) == cuda_speed.STREAMS
     for name in ("start", "blobs-128", "hard", "skewed"):
-        assert cuda_speed.main([name, "--emulated"]) == 0
+        assert cuda_stream.main([name, "--emulated"]) == 0
     assert "45,000,000, missed" in capsys.readouterr().out
 
 
