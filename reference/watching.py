@@ -100,7 +100,7 @@ class Watcher:
         if story.announced:
             return
         usual_age, largest = self.mean_age(model.counts > 0), max(map(self.size, self.stories))
-        young = usual_age * min(0.65, 1 - 2 / np.sqrt(size))
+        young = usual_age * min(0.75, 1 - 2 / np.sqrt(size))
         fresh = size >= 8 and self.mean_age(model.ids == id_) < young
         large = size >= max(20, min(largest // 8, model.counts.sum() // 100))
         ample = 16 if fresh and story.first > self.last_birth else 256

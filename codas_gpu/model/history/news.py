@@ -13,7 +13,7 @@ BORN, MERGED, SPLIT, DIED = range(4)
 MOST_EVENTS = 10_000  # that a model remembers
 
 _FEWEST_FRESH, FEWEST_LARGE = 8, 20  # samples
-_FRESH_AGE = 0.65  # a fresh cluster's mean age is below this share of the stream's,
+_FRESH_AGE = 0.75  # a fresh cluster's mean age is below this share of the stream's,
 _FRESH_DEVIATIONS = 2.0  # and below it by this many deviations
 _SLIVER = 8  # a cluster is a sliver beside one of more than this many times its size,
 _TOTAL_TO_LARGE = 100  # but it is large all the same if the total count is at most this many times
