@@ -44,9 +44,14 @@ def monitored(X: np.ndarray, y: np.ndarray, seed: int, **parameters: Any) -> lis
         born = model.resolve([event["cluster"] for event in events if event["event"] == "born"])
         labels = model.predict(X[:stop]) if len(born) else y[:0]
         for members in (y[:stop][(labels == cluster) & (cluster >= 0)] for cluster in born):
-            intents.append(np.bincount(members).argmax() if len(members) else -1)
+            intents.append(int(np.bincount(members).argmax()) if len(members) else -1)
         others += len(events) - len(born)
-    return [len(np.intersect1d(intents, new)), np.isin(intents, new).sum(), len(intents), others]
+    return [
+        len(np.intersect1d(intents, new)),
+        int(np.isin(intents, new).sum()),
+        len(intents),
+        others,
+    ]
 
 
 def births(data: Path) -> None:

@@ -30,7 +30,7 @@ def cluster_map(scene: Scene) -> graph_objects.Figure:
     is_further[np.unique(state.ids[shown], return_index=True)[1]] = False
     shown = shown[np.sort(np.argsort(is_further, kind="stable")[:_MOST_CENTRES])][::-1]
     counts, has_place = state.counts[shown], ~np.isnan(layout.samples[:, 0])
-    widths = 4 + 13 * (counts / counts.max(initial=1)) ** 0.4
+    widths = np.sqrt(12 + 280 * scene.prominence(counts))
     noise, members = has_place & (scene.labels < 0), has_place & (scene.labels >= 0)
     traces = [
         _marks(scene, layout.samples[noise], scene.labels[noise], size=3, opacity=0.35),

@@ -67,7 +67,8 @@ def report(
         title=html.escape(title or "Clusters"),
         summary=f"{counted(scene.model.seen, 'row')}, {scene.summary}; radius {rules.radius:.3g}",
         map_note=_map_note(scene, coordinates is not None),
-        sizes_note=" The early part is estimated from a sample of the rows." * sizes.is_estimated,
+        sizes_note=" Each halving makes a step down." * bool(rules.half_life)
+        + " The early part is estimated from a sample of the rows." * sizes.is_estimated,
         plotly=get_plotlyjs(),
         data=to_json_plotly(data, engine="json"),  # it escapes "<", so no text can end the script
         script=folder.joinpath("page.js").read_text("utf-8"),

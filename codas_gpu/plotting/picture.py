@@ -124,8 +124,9 @@ def _draw_micro_clusters(ax: Axes, scene: Scene) -> None:
         ax.autoscale_view()
     else:
         faces[:, 3], edges[core] = np.where(core, 0.9, 0), 1
-        sizes = 4 + (25 if len(scene.labels) else 90) * np.sqrt(counts / counts.max(initial=1))
-        ax.scatter(*points.T, s=sizes, c=faces, edgecolors=edges.tolist(), linewidths=0.5)
+        sizes = 4 + (25 if len(scene.labels) else 90) * scene.prominence(counts)
+        x, y = points.T
+        ax.scatter(x, y, s=sizes, c=faces, edgecolors=edges.tolist(), linewidths=0.5)
 
 
 def _describe(ax: Axes, scene: Scene) -> None:
@@ -141,7 +142,7 @@ def _describe(ax: Axes, scene: Scene) -> None:
 
 
 def _draw_tags(ax: Axes, scene: Scene) -> None:
-    size = ax.bbox.size / ax.figure.dpi * _POINTS_PER_INCH / _TAG_POINTS
+    size = np.array(ax.bbox.size) / ax.figure.dpi * _POINTS_PER_INCH / _TAG_POINTS
     for tag in scene.tags(np.transpose([ax.get_xlim(), ax.get_ylim()]), size):
         colour = scene.colours(np.array([tag.cluster]))[0]
         ax.annotate(

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _MOST_VALUES = 2**24  # in the samples that are drawn
 _MOST_TAGS = 16
+_FULL_DOTS = 200  # all dots together have at most the area of this many of the largest size
 
 _NOISE = to_rgb("#9a9a9a")
 # The largest clusters get strong hues, and grey is left to the noise.
@@ -95,6 +96,12 @@ class Scene:
     def colours(self, ids: np.ndarray) -> np.ndarray:
         """RGB colours, of which no two clusters share one. The smaller clusters are pale."""
         return np.vstack([palette(len(self.ids)), _NOISE])[self.ranks(ids)]
+
+    @staticmethod
+    def prominence(counts: np.ndarray) -> np.ndarray:
+        """The areas of micro-clusters' dots, from 0 to 1. They shrink where there are many."""
+        areas = np.sqrt(counts / counts.max(initial=1))
+        return areas * min(1, _FULL_DOTS / max(areas.sum(), 1))
 
     def tags(self, bounds: np.ndarray, size: np.ndarray) -> list[Tag]:
         """Tags for the largest clusters, given the map's corners and its size in font sizes."""

@@ -9,6 +9,7 @@ from codas_gpu.model.history.ledger import NONE
 from codas_gpu.model.model import Model
 
 _MOST_CURVES = 16
+_LOWEST_PEAK = 0.01  # as a share of the highest; a lower curve could not be told from the axis
 
 
 class Sizes(NamedTuple):
@@ -34,7 +35,9 @@ def over_time(model: Model, ids: np.ndarray, sizes: np.ndarray) -> Sizes:
     moments = np.concatenate([np.nonzero(held)[0], np.full(len(ids), len(frames))])
     np.add.at(table, (columns, moments), np.concatenate([frames["sizes"][held], sizes]))
 
-    largest = np.argsort(-table.max(axis=1, initial=0), kind="stable")[:_MOST_CURVES]
+    peaks = table.max(axis=1, initial=0)
+    largest = np.argsort(-peaks, kind="stable")[:_MOST_CURVES]
+    largest = largest[peaks[largest] >= _LOWEST_PEAK * peaks.max(initial=0)]
     clusters, table = clusters[largest], table[largest]
     table[(table == 0) & np.append(held.all(axis=1), False)] = np.nan
 
