@@ -48,7 +48,7 @@ def test_the_alarm_sounds_throughout_a_burst_and_seldom_otherwise(recipes, learn
         recipes.telemetry_alarm(telemetry(rng, 10_000), learns=learns),
         telemetry(rng, 6000),
     )
-    rows[3000:3300] = [0.1, 61, 1e5] + rng.normal(0, 0.001, (300, 3))  # hot though idle
+    rows[3000:3300] = rng.normal([0.1, 61, 1e5], 0.001, (300, 3))  # hot though idle
     sounded = np.concatenate([alarm(part) for part in np.split(rows, 60)])
     assert sounded[3000:3300].all() and sounded.sum() < 300 + 30
 

@@ -59,12 +59,9 @@ class History:
         self.before_renewal: Callable[[], None] | None = None
 
     def records(self, learner: Learner) -> Records:
-        landmarks = landmark_records(
-            self.landmarks.centres, self.landmarks.radius, self._renewal_due
-        )
-        return (
-            records_of(self.ledger, learner.sizes()[0]) | landmarks | {"events": self.log.latest()}
-        )
+        landmarks, records = self.landmarks, records_of(self.ledger, learner.sizes()[0])
+        records |= landmark_records(landmarks.centres, landmarks.radius, self._renewal_due)
+        return records | {"events": self.log.latest()}
 
     @property
     def n_events(self) -> int:

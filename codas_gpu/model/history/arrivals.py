@@ -96,13 +96,8 @@ def _enter_plain(
     Unsigned indexes spare Numba's test for negative ones.
     """
     totals, last = ledger.totals[0], uint64(len(takers) - 1)
-    size, row_sum, largest, frame_due = (
-        totals.size,
-        totals.row_sum,
-        totals.largest,
-        totals.frame_due,
-    )
-    sample = uint64(start)
+    size, row_sum, largest = totals.size, totals.row_sum, totals.largest  # kept in registers
+    sample, frame_due = uint64(start), totals.frame_due
     while sample < uint64(stop):
         ahead = int64(takers[min(sample + uint64(_SAMPLES_AHEAD), last)])
         prefetch(ledger.micro, ahead)

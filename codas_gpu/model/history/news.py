@@ -15,8 +15,9 @@ MOST_EVENTS = 10_000  # that a model remembers
 _FEWEST_FRESH, FEWEST_LARGE = 8, 20  # samples
 _FRESH_AGE = 0.75  # a fresh cluster's mean age is below this share of the stream's,
 _FRESH_DEVIATIONS = 2.0  # and below it by this many deviations
-_SLIVER = 8  # a cluster is a sliver beside one of more than this many times its size,
-_TOTAL_TO_LARGE = 100  # but it is large all the same if the total count is at most this many times
+# A large cluster has at least an eighth of the largest one's size, or a hundredth of the total.
+# A piece with less than an eighth of the size of the cluster that it left is no split.
+_LARGEST_RATIO, _TOTAL_RATIO = 8, 100
 # Having earned a quarter of its size is enough for a cluster that has earned this many samples.
 _AMPLE, _AMPLE_FOR_FIRST = 256, 16
 
@@ -26,14 +27,14 @@ NOBODY, FRESH, ALL = range(3)
 
 @inline
 def _has_lasted(cluster: Any, ample: int) -> bool:
-    """Whether it is past the stage of a fragment, which consists of barely core micro-clusters."""
+    """Whether it is more than a fragment, whose micro-clusters have only just become core."""
     earned, size = cluster.earned, cluster.size
     return earned >= size - earned or earned >= max(ample, size // 4)
 
 
 @inline
 def _is_large(cluster: Any, totals: Any) -> bool:
-    least = min(totals.largest // _SLIVER, totals.size // _TOTAL_TO_LARGE)
+    least = min(totals.largest // _LARGEST_RATIO, totals.size // _TOTAL_RATIO)
     return cluster.size >= max(least, FEWEST_LARGE)
 
 
@@ -61,7 +62,10 @@ def is_split(piece: Any, whole: Any, totals: Any) -> bool:
 def consider(
     ledger: Ledger, slot: int, at_once: int, row: int, time: int, events: np.ndarray, at: int
 ) -> int:
-    """Announce a cluster if it is fresh or large, and has lasted. Returns the new `at`."""
+    """Announce a cluster if it has lasted, and is fresh or large.
+
+    `at` is the number of `events` so far, and the new number is returned.
+    """
     cluster, totals = ledger.clusters[slot], ledger.totals[0]
     if cluster.announced or cluster.size < _FEWEST_FRESH:
         return at
@@ -69,16 +73,15 @@ def consider(
     # Of the fragments of one newcomer, only the first is announced early.
     is_first = is_fresh and cluster.first_row > totals.last_birth
     has_lasted = _has_lasted(cluster, _AMPLE_FOR_FIRST if is_first else _AMPLE)
-    is_excused = (
-        at_once == ALL or (at_once == FRESH and is_fresh)
-    ) and cluster.size >= FEWEST_LARGE
-    if not ((has_lasted or is_excused) and (is_fresh or _is_large(cluster, totals))):
+    if at_once == ALL or (at_once == FRESH and is_fresh):
+        has_lasted |= cluster.size >= FEWEST_LARGE
+    if not (has_lasted and (is_fresh or _is_large(cluster, totals))):
         return at
 
     if cluster.origin != NONE and not is_fresh:
         origin = ledger.clusters[root(ledger.parents, cluster.origin)]
         if origin.announced:
-            if cluster.size < origin.size // _SLIVER:
+            if cluster.size < origin.size // _LARGEST_RATIO:
                 return at
             cluster.announced = 1
             return write(events, at, row, time, SPLIT, cluster.id, origin.id)
