@@ -1,123 +1,199 @@
-"""The clusters that default parameters give, beside those of HDBSCAN's defaults.
+"""The clusters that `CODAS()` finds, beside those of HDBSCAN, PLSCAN and EVoC at their defaults.
 
     python bench/quality.py
 
-Noise is scored as a class of its own.
+A stream comes in calls of 100, and is scored by `predict` on all its rows at the end. The label −1
+counts as a cluster. The peers need `pip install evoc fast-plscan`, and run once.
 """
 
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from harness import Stream, run, table, third_party
+from evoc import EVoC
+from fast_plscan import PLSCAN
+from harness import run, table, third_party
 from sklearn import datasets as examples
 from sklearn.cluster import HDBSCAN
-from threadpoolctl import threadpool_limits
+from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
+from sklearn.metrics import normalized_mutual_info_score as nmi
 
 from codas_gpu import CODAS, calibrate, datasets
-from codas_gpu.cli.benchmark.timing import Job, rates
-from codas_gpu.measures import measures
 
 SHUFFLES = 5
+CALL_ROWS = 100
+# HDBSCAN and PLSCAN take minutes on more than this many values, so they get the rows that fit.
+PEER_VALUES = 6000 * 384
+# These played no part in choosing the method or its constants.
+SET_ASIDE = "a2 chainlink cross jain mk3 r15 spiral trajectories x2 zigzag".split()
+COLUMNS = ["fit", "Stream", "Plain", "HDBSCAN", "PLSCAN", "EVoC"]
+
+Measure = Callable[[np.ndarray, np.ndarray], float]
 
 
-def real(data: Path) -> Iterator[Stream]:
-    for name in ("banking77", "ds1", "ds2", "ds3", "chainlink", "gaussian", "spiral"):
-        for file in third_party(data / ("" if name == "banking77" else "paper") / f"{name}.npz"):
-            yield Stream(name, file["X"].astype(np.float64), file["y"], {})
+class Case(NamedTuple):
+    name: str
+    X: np.ndarray
+    y: np.ndarray  # one labelling, or several as rows
+    measure: Measure = adjusted_rand_score
+    is_ordered: bool = False
 
 
-def generated(times: int = 1) -> Iterator[Stream]:
-    for name, rows in (("gaussian", 5000), ("spiral", 9000), ("mixed", 2300)):
-        X, y = getattr(datasets, name)(rows * times)
-        yield Stream(f"generated {name}", X, y, {})
-    for n_blobs, d, each in ((10, 768, 200), (100, 128, 50), (1000, 32, 20), (1000, 768, 10)):
-        X, y = datasets.blobs(n_blobs * each * times, d, n_blobs)
-        yield Stream(f"{n_blobs:,} blobs, d = {d}", X, y, {})
-    for d in (2, 100):
-        X = np.random.default_rng(0).standard_normal((5000 * times, d))
-        yield Stream(f"one cloud, d = {d}", X, None, {})
+def best_ari(labellings: np.ndarray, labels: np.ndarray) -> float:
+    """The best among the reference labellings, each without its noise."""
+    return max(adjusted_rand_score(y[y >= 0], labels[y >= 0]) for y in labellings)
 
 
-def bundled() -> Iterator[Stream]:
-    """scikit-learn's own small sets."""
-    for name, scale in (("digits", None), ("iris", None), ("wine", "standard")):
-        X, y = getattr(examples, f"load_{name}")(return_X_y=True)
-        yield Stream(name, X, y, {"scale": scale} if scale else {})
-    X, y = examples.make_moons(3000, noise=0.08, random_state=0)
-    yield Stream("moons", X, y, {})
-    X, y = examples.make_circles(3000, factor=0.5, noise=0.05, random_state=0)
-    yield Stream("circles", X, y, {})
-    X, y = examples.make_blobs(3000, random_state=170)
-    yield Stream("sheared clouds", X @ [[0.6, -0.6], [-0.4, 0.8]], y, {})
-    X, y = examples.make_blobs(3000, cluster_std=[1.0, 2.5, 0.5], random_state=170)
-    yield Stream("unequal clouds", X, y, {})
+def largest_share(_: np.ndarray, labels: np.ndarray) -> float:
+    return float(np.bincount(labels + 1)[1:].max(initial=0) / len(labels))
 
 
-def measure_of(stream: Stream) -> str:
-    if stream.y is None:
-        return "largest share"
-    return "AMI" if stream.name.startswith(("banking77", "digits")) else "ARI"
+def fitted(X: np.ndarray) -> np.ndarray:
+    return CODAS().fit_predict(X)
 
 
-def score(stream: Stream, labels: np.ndarray) -> float:
-    if stream.y is None:
-        return float(np.bincount(labels + 1)[1:].max(initial=0) / len(labels))
-    return measures(stream.y, labels)[measure_of(stream).lower()]
+def streamed(X: np.ndarray) -> np.ndarray:
+    model = CODAS(compute_labels=False)
+    for start in range(0, len(X), CALL_ROWS):
+        model.partial_fit(X[start : start + CALL_ROWS])
+    return model.predict(X)
 
 
-def fitted(stream: Stream, factor: float = 1, seed: int = 0) -> float:
-    X = stream.X * factor
-    order = np.random.default_rng(seed).permutation(len(X))
-    return score(stream, CODAS(**stream.parameters).fit(X[order]).predict(X))
+def plain(X: np.ndarray) -> np.ndarray:
+    """With nothing tuned but the three values that `calibrate` returns."""
+    return CODAS(*calibrate(X)[:3]).fit_predict(X)
 
 
-def defaults(data: Path) -> None:
-    """`CODAS().fit`: the mean and the least of 5 shuffles, and the first at other scales"""
+def orders(case: Case) -> list[np.ndarray]:
+    if case.is_ordered:
+        return [np.arange(len(case.X))]
+    return [np.random.default_rng(seed).permutation(len(case.X)) for seed in range(SHUFFLES)]
 
-    def rows() -> Iterator[list[object]]:
-        for stream in (*real(data), *generated(), *bundled()):
-            scores = [fitted(stream, seed=seed) for seed in range(SHUFFLES)]
-            X = stream.X
-            if stream.parameters:
-                X = (X - X.mean(axis=0)) / X.std(axis=0)
-            change = max(abs(fitted(stream, factor) - scores[0]) for factor in (1e-6, 1e6))
-            figures = np.mean(scores), min(scores), change
-            search = "brute" if X.shape[1] > 64 else "auto"  # the quicker way to the same result
-            peer = score(stream, HDBSCAN(algorithm=search, copy=True).fit_predict(X))
-            yield [stream.name, measure_of(stream), *(f"{x:.2f}" for x in (*figures, peer))]
 
-    table(["Set", "Measure", "Mean", "Least", "Change at 1e±6", "HDBSCAN"], rows())
+def scores(case: Case) -> list[list[float]]:
+    """For each of the COLUMNS, the score of each run."""
+
+    def score(method: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> float:
+        return case.measure(case.y[..., rows], method(case.X[rows]))
+
+    ours = [[score(method, rows) for rows in orders(case)] for method in (fitted, streamed, plain)]
+    every = np.arange(len(case.X))
+    some = np.sort(np.random.default_rng(0).permutation(every)[: PEER_VALUES // case.X.shape[1]])
+    search = "brute" if case.X.shape[1] > 64 else "auto"  # the quicker way to the same result
+    peers = (
+        (HDBSCAN(algorithm=search, copy=True), some),
+        (PLSCAN(num_threads=1), some),
+        (EVoC(random_state=0), every),
+    )
+    with warnings.catch_warnings(action="ignore"):
+        return ours + [[score(peer.fit_predict, rows)] for peer, rows in peers]
+
+
+def report(cases: Iterable[Case], means: dict[str, Callable[[str], bool]]) -> None:
+    """A row for each case, and one for the mean of each named selection of them."""
+    results: dict[str, list[float]] = {}
+
+    def rows() -> Iterator[list[str]]:
+        for case in cases:
+            runs = scores(case)
+            results[case.name] = [float(np.mean(each)) for each in runs]
+            yield [case.name, *(f"{x:.2f}" for x in (*results[case.name], min(runs[1])))]
+        for title, selects in means.items():
+            if chosen := [row for name, row in results.items() if selects(name)]:
+                yield [f"{title} ({len(chosen)})", *(f"{x:.3f}" for x in np.mean(chosen, 0)), ""]
+
+    table(["Set", *COLUMNS, "Worst stream"], rows())
+
+
+def folder(path: Path) -> Iterator[tuple[str, np.lib.npyio.NpzFile]]:
+    if not path.exists():
+        print(f"({path.name} is absent, and left out)")
+    return ((file.stem, np.load(file)) for file in sorted(path.glob("*.npz")))
+
+
+def shapes(data: Path) -> None:
+    """Shapes from Gagolewski's battery: the best ARI among the reference labellings"""
+    files = folder(data / "shapes")
+    means = {
+        "Mean, used in the design": lambda name: name not in SET_ASIDE,
+        "Mean, set aside": lambda name: name in SET_ASIDE,
+        "Mean": lambda _: True,
+    }
+    report((Case(name, file["X"], file["labellings"], best_ari) for name, file in files), means)
+
+
+def paper(data: Path) -> None:
+    """The paper's six sets: ARI, with the noise as a class"""
+    files = folder(data / "paper")
+    report((Case(name, file["X"], file["y"]) for name, file in files), {"Mean": lambda _: True})
+
+
+def real(data: Path) -> None:
+    """Embeddings, log lines and scikit-learn's small sets: AMI, but NMI for the tweets"""
+
+    def cases() -> Iterator[Case]:
+        ami = adjusted_mutual_info_score
+        for file in third_party(data / "banking77.npz"):
+            yield Case("banking77", file["X"].astype(np.float32), file["y"], ami)
+        for file in third_party(data / "tweets.npz"):
+            X, y, by_topic = file["X"].astype(np.float32), file["y"], file["by_topic"]
+            yield Case("tweets", X, y, nmi, is_ordered=True)
+            yield Case("tweets, by topic", X[by_topic], y[by_topic], nmi, is_ordered=True)
+        for name, file in folder(data / "logs"):
+            yield Case(f"{name} logs", file["X"], file["y"], ami, is_ordered=True)
+        for name in ("digits", "iris", "wine"):
+            yield Case(name, *getattr(examples, f"load_{name}")(return_X_y=True), ami)
+
+    report(cases(), {})
+
+
+def generated(_: Path) -> None:
+    """Generated sets: ARI, or for one cloud the share of its largest cluster"""
+
+    def cases() -> Iterator[Case]:
+        for name in ("gaussian", "spiral", "mixed"):
+            yield Case(name, *getattr(datasets, name)())
+        for n_blobs, d, each in ((10, 768, 200), (1000, 32, 10)):
+            yield Case(f"{n_blobs:,} blobs, d = {d}", *datasets.blobs(n_blobs * each, d, n_blobs))
+        for d in (2, 100):
+            X = np.random.default_rng(0).standard_normal((3000, d))
+            yield Case(f"one cloud, d = {d}", X, np.zeros(len(X)), largest_share)
+
+    report(cases(), {})
+
+
+def touching(n_samples: int, seed: int) -> datasets.Dataset:
+    """Nine Gaussian clouds, four deviations apart."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(9, size=n_samples)
+    return 4.0 * np.column_stack([y % 3, y // 3]) + rng.standard_normal((n_samples, 2)), y
 
 
 def long_streams(_: Path) -> None:
-    """50 times the rows: by `fit`, and by `partial_fit` in 50 calls"""
-
-    def rows() -> Iterator[list[object]]:
-        for stream in generated(times=50):
-            model = CODAS(compute_labels=False)
-            for batch in np.split(stream.X, 50):
-                model.partial_fit(batch)
-            scores = fitted(stream), score(stream, model.predict(stream.X))
-            yield [stream.name, measure_of(stream), *(f"{x:.2f}" for x in scores)]
-
-    table(["Set", "Measure", "fit", "partial_fit"], rows())
-
-
-def speed(_: Path) -> None:
-    """Seconds to calibrate, on two threads"""
-    rng = np.random.default_rng(0)
-    sets = {
-        "100 blobs, 10,000 × 768": datasets.blobs(10_000, 768)[0],
-        "no structure, 10,000 × 768": rng.standard_normal((10_000, 768), np.float32),
-        "spiral, 9,000 × 2": datasets.spiral()[0],
-        "spiral, 1,000,000 × 2": datasets.spiral(1_000_000)[0],
+    """The ARI on 20,000 other rows as a stream grows: the mean of 3 seeds"""
+    lengths = [10_000, 30_000, 100_000, 300_000, 1_000_000, 3_000_000, 10_000_000]
+    makers: dict[str, Callable[..., datasets.Dataset]] = {
+        "spiral": datasets.spiral,
+        "mixed": datasets.mixed,
+        "touching clouds": touching,
     }
-    with threadpool_limits(2):
-        speeds = rates({name: Job(partial(calibrate, X), 1) for name, X in sets.items()})
-    table(["Set", "Seconds"], ([name, f"{1 / rate:.2f}"] for name, rate in speeds.items()))
+
+    def growing(make: Callable[..., datasets.Dataset], seed: int) -> Iterator[float]:
+        model, (X, y) = CODAS(compute_labels=False), make(20_000, seed=seed)
+        for part, n_rows in enumerate(np.diff([0, *lengths]), 1):
+            model.partial_fit(make(n_rows, seed=seed + 100 * part)[0])
+            yield adjusted_rand_score(y, model.predict(X))
+
+    def row(name: str) -> list[str]:
+        runs = np.array([list(each) for each in map(partial(growing, makers[name]), range(3))])
+        fall = (runs.max(axis=1) - runs[:, -1]).max()
+        return [name, *(f"{x:.2f}" for x in (*runs.mean(axis=0), fall))]
+
+    table(["Set", *(f"{n:,}" for n in lengths), "Greatest fall from the best"], map(row, makers))
 
 
 if __name__ == "__main__":
-    run(__doc__, [defaults, long_streams, speed])
+    run(__doc__, [shapes, paper, real, generated, long_streams])

@@ -4,6 +4,8 @@ Densities say little there: they span orders of magnitude within one topic, and 
 lies on its border. But that also means that two parts of one cluster share many of their edges.
 """
 
+from functools import partial
+
 import numpy as np
 
 from codas_gpu.model.tuning.neighbourhoods import (
@@ -20,6 +22,8 @@ _SMALL_SHARE, _RESOLUTION = 0.03, 4
 # An edge says nothing if it is this share of the distance between unrelated points, which is their
 # distance to their mean, and also this many times the distance between close neighbours.
 _UNRELATED, _CLOSE = 0.72, 1.5
+# A row that recurs more often than others is its own neighbour, with this weight for each time over.
+_LOOP = 8
 
 
 def communities(graph: Neighbourhoods) -> np.ndarray:
@@ -30,17 +34,18 @@ def communities(graph: Neighbourhoods) -> np.ndarray:
         _CLOSE * quantile(graph.lengths[:, 0], 0.1),
     )
     graph = graph._replace(weights=graph.weights * (graph.lengths < longest))
-    loops = (graph.masses() - 1).clip(0)  # a row that recurs more than others is its own neighbour
-    groups = merged(patches(graph, loops, graph.lengths.ravel()), _share_enough).of_point
+    loops = _LOOP * (graph.masses() - 1).clip(0)
+    judge = partial(_share_enough, 2 * float(np.cumsum(graph.weights)[-1]))
+    groups = merged(patches(graph, loops, graph.lengths.ravel()), judge).of_point
     return np.where(np.bincount(groups, graph.copies)[groups] > 1, groups, NOISE)
 
 
-def _share_enough(regions: Regions) -> tuple[np.ndarray, np.ndarray]:
+def _share_enough(volume: float, regions: Regions) -> tuple[np.ndarray, np.ndarray]:
     """Which cuts are a large enough share of the lesser inner weight. The largest go first."""
     a, b, cuts = regions.borders[:3]
     count, inner = len(regions.inner), regions.inner
     volumes = 2 * inner + np.bincount(a, cuts, count) + np.bincount(b, cuts, count)
-    by_chance = volumes[a] * volumes[b] / np.cumsum(volumes)[-1]
+    by_chance = volumes[a] * volumes[b] / volume
     shares = cuts / (np.minimum(inner[a], inner[b]) + 2.0**-20)
     # The parts of one cloud share less as they grow: at the last merges, about this much.
     ample = 1 / np.sqrt(np.sqrt(len(regions.of_point)))
