@@ -30,10 +30,16 @@ def test_samples_and_circles_have_their_clusters_colours():
     assert np.array_equal(members.get_offsets(), X[model.labels_ >= 0])
     order = np.argsort(model.micro_counts_, kind="stable")
     assert np.array_equal(circles.get_offsets(), model.micro_centers_[order])
-    assert np.array_equal(circles.get_widths(), 2 * model.micro_radii_[order])
     ids = [*model.labels_[model.labels_ >= 0], *model.micro_labels_[order]]
     colours = [tuple(c[:3]) for c in (*members.get_facecolors(), *circles.get_edgecolors())]
     assert len(set(zip(ids, colours, strict=True))) == len(set(colours)) == model.n_clusters_ + 1
+
+
+def test_circles_have_their_micro_clusters_radii():
+    pytest.importorskip("matplotlib", "3.9")  # which can tell an ellipse's width
+    model = CODAS(0.9, 5, 1.5, alpha=0.8).fit(X)
+    order = np.argsort(model.micro_counts_, kind="stable")
+    assert np.array_equal(drawn(model)[3].get_widths(), 2 * model.micro_radii_[order])
 
 
 def test_a_plane_in_many_dimensions_is_drawn_undistorted():
