@@ -94,7 +94,7 @@ def others(data: Path) -> None:
         yield moons(1_000_000)
         yield uniform(5, 1_000_000, 0.11, link=1.1)
         yield blobs(100, 32, each=2000)
-        yield blobs(100, 32, each=50)
+        yield blobs(100, 32, each=50)._replace(name="the same, short")
         yield blobs(10, 128, each=20_000)
 
     compare(streams())

@@ -29,7 +29,7 @@ from codas_gpu.runtime.jit import frozen
 # which a scan reads 2^d buckets. In a tree, the cost of a scan grows steeply with its length.
 GRID_MARGIN, TREE_MARGIN, SCREEN_MARGIN = 1 / 2, 1 / 8, 1 / 4
 VIEW_ROWS = 256  # queries, with no learning between them, that repay an index of the cores alone
-SMALL_MODEL = 4096  # micro-clusters; the room of a smaller model grows faster than by doubling
+LEAST_ROOM = 4096  # micro-clusters, once a model has outgrown its first: fresh pages are costly
 _UNWEIGHTED = np.empty(0, np.int64)
 
 
@@ -102,7 +102,8 @@ class CpuBackend:
         self._view, self._rows_read = None, 0
         micro, size = self._micro, len(self)
         if len(micro.counts) == size < limit:
-            room = size + max(size, min(3 * size, SMALL_MODEL))
+            is_grid = micro.centres.shape[1] <= grid.MOST_FEATURES  # its table grows with the room
+            room = 2 * size if is_grid else max(2 * size, LEAST_ROOM)
             micro = Micro._make([*(enlarged(a, room) for a in micro[:4]), *micro[4:]])
             self._micro, self._watch = micro, self._watch.enlarged(room)
             self._live.discard()

@@ -4,14 +4,14 @@ import numpy as np
 
 from codas_gpu.backends.cpu.index.frame import EPSILON, FARTHEST, LANES, Frame, evenly
 
-_ROWS = 128
+ROWS = 64  # half of them give the directions, and the others judge them
 LEAST_SHARE = 0.8  # of the variance, which the directions must hold for a tree to be worth a trial
 _NEGLIGIBLE = 1e-4  # a share of the variance that is not worth a direction
 
 
 def leading_directions(frame: Frame, rows: np.ndarray) -> np.ndarray | None:
     """Up to LANES directions as the columns of a matrix of norm ≤ 1, or None if more are needed."""
-    A = ((evenly(rows, _ROWS) - frame.origin) * frame.scale).clip(-FARTHEST, FARTHEST)
+    A = ((evenly(rows, ROWS) - frame.origin) * frame.scale).clip(-FARTHEST, FARTHEST)
     lengths = np.sqrt(np.vecdot(A, A))
     A /= lengths.clip(max(np.median(lengths), 1e-30))[:, None]  # outliers count as typical
     A = (A - A.mean(axis=0)).astype(np.float32)

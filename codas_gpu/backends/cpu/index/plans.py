@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from codas_gpu.backends.cpu.index import grid, screen, tree
-from codas_gpu.backends.cpu.index.directions import leading_directions
+from codas_gpu.backends.cpu.index.directions import ROWS, leading_directions
 from codas_gpu.backends.cpu.index.frame import LANES, Frame, evenly, rounded_up
 from codas_gpu.backends.cpu.index.meter import SPENT, new_meter
 from codas_gpu.backends.cpu.index.rounding import MOST_DEPTH
@@ -82,7 +82,7 @@ def best_plan(
     The `present` screen's plan and index, if given, spare a build if it has few survivors.
     """
     size, d = len(members), points.shape[1]
-    rows = points[evenly(members, 128)]
+    rows = points[evenly(members, ROWS)]
     frame = Frame.around(rows, length)
     best, best_cost = Plan(False, frame), np.inf
 
