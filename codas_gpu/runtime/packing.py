@@ -1,4 +1,4 @@
-"""Arguments that are handed to a kernel once, for many calls.
+"""Arguments that are handed to a kernel once, for many calls. It uses Numba's private API.
 
 Numba takes some 30 ns to unwrap each array of each call, which for a single sample is most of the
 work. A packed tuple is already in its compiled form, and is passed by its address.

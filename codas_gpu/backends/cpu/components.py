@@ -50,8 +50,9 @@ def components(
             index.counters[screen.SIZE] = min(start + _BLOCK, size)
             connect(np.arange(start, index.counters[screen.SIZE]), stops_early=False)
     else:
-        # One join for each centre connects nearly everything that is connected. Any pair that is
-        # still to be joined then has a centre outside the largest component, or one that finished.
+        # Stopping each search at its first join already connects nearly all that can be. Two
+        # centres that are still to be joined both stopped early, and at least one of them is
+        # outside the largest component. So only those need a whole search.
         unfinished = connect(np.arange(size), stops_early=True)
         roots = _roots(parents)
         connect(unfinished[roots[unfinished] != np.bincount(roots).argmax()], stops_early=False)

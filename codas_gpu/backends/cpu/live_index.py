@@ -16,7 +16,7 @@ from codas_gpu.backends.cpu.watch import Watch
 
 # A plan is made again once the work since the last is this many times the cost of planning. The
 # factor grows with each plan, so a steady stream spends about 1% of its time on them.
-FIRST_PATIENCE, PATIENCE_GROWTH, MOST_PATIENCE = 2, 5, 100
+FIRST_PATIENCE, PATIENCE_GROWTH, MOST_PATIENCE = 3, 5, 100
 _GRID_ROW_NS = 25
 
 
@@ -27,18 +27,21 @@ class _Schedule:
         self.meter, self._patience = new_meter(allowed=0.0), FIRST_PATIENCE
 
     def is_due(self, micro: Micro) -> bool:
-        if self.meter[SPENT] >= self.meter[ALLOWED]:  # a model that has grown is allowed more
-            self._allow(micro)
-        return self.meter[SPENT] >= self.meter[ALLOWED]
+        """A model that has grown is allowed more, unless that would soon run out as well."""
+        if self.meter[SPENT] < self.meter[ALLOWED]:
+            return False
+        allowed = self._allowance(micro)
+        if allowed < 1.25 * self.meter[SPENT]:
+            return True
+        self.meter[ALLOWED] = allowed
+        return False
 
     def restart(self, micro: Micro) -> None:
         self._patience = min(PATIENCE_GROWTH * self._patience, MOST_PATIENCE)
-        self.meter[SPENT] = 0
-        self._allow(micro)
+        self.meter[SPENT], self.meter[ALLOWED] = 0, self._allowance(micro)
 
-    def _allow(self, micro: Micro) -> None:
-        cost = plans.planning_cost(micro.centres.shape[1], int(micro.size[0]))
-        self.meter[ALLOWED] = self._patience * cost
+    def _allowance(self, micro: Micro) -> float:
+        return self._patience * plans.planning_cost(micro.centres.shape[1], int(micro.size[0]))
 
 
 class LiveIndex:
@@ -99,8 +102,9 @@ class LiveIndex:
     def for_reading(self, micro: Micro) -> SharedIndex:
         """The index of all centres. Unless it is a grid, it must be built."""
         if self.plan:
-            self._shared = self._shared or SharedIndex.of(self.plan, self._index, 0)
-            self._shared.row_cost = self.plan.least_cost(int(micro.size[0]))
+            self._shared = self._shared or SharedIndex.of(
+                self.plan, self._index, int(micro.size[0])
+            )
             return self._shared
         index = self._grid(micro, micro.present())
         self._shared = self._shared or SharedIndex(index, lambda: grid.new_cursor(0), _GRID_ROW_NS)

@@ -63,7 +63,7 @@ def found(micro: Micro, x: np.ndarray, weight: int) -> int:
 
 @inline
 def absorb(micro: Micro, i: int, x: np.ndarray, weight: int, D: float, q: float) -> float:
-    """Returns how far the centre went: 0 if the sample was in its core region, else more."""
+    """Returns how far the centre moved, which is 0 only if the sample was within half a radius."""
     micro.counts[i] += weight
     w = weight / micro.counts[i]
     micro.spreads[i] += (D - micro.spreads[i]) * w

@@ -14,7 +14,7 @@ from codas_gpu.runtime.threads import ahead, thread_count
 
 # A piece must take long enough to hide the hand-over between threads. The longer it is, the more
 # anchors change before it is committed, and the committing thread screens those again.
-PIECE_NS = 2e5
+PIECE_NS = 3e5
 LEAST_ROW_NS = 200  # a cheaper screen is little of a sample's time
 
 CommitPiece = Callable[[Any, np.ndarray, int], int]  # `commit`, less its first arguments

@@ -1,4 +1,4 @@
-"""The spatial index for up to 3 features: a hashed grid of cells a little wider than the radius.
+"""The index for up to 3 features: a hashed grid of cells a little wider than the radius.
 
 A centre is listed under its own cell and all the cells around it, so one bucket holds every centre
 within a radius of a sample. Cells that share a bucket only add candidates.

@@ -69,7 +69,7 @@ class Tree(NamedTuple):
     boxes: np.ndarray  # (nodes, width, 2, LANES): the low and high corners of each child
     starts: np.ndarray  # where each level's nodes start in `boxes`, from level 1 up
     who: np.ndarray  # the point in each slot
-    slots: np.ndarray  # each point's slot, while learning
+    slots: np.ndarray  # each point's slot
     cursor: Cursor
 
 
