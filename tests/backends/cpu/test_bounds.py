@@ -9,8 +9,8 @@ from codas_gpu.backends.cpu.index import grid, plans
 from codas_gpu.backends.cpu.index.rounding import ERROR
 from codas_gpu.backends.cpu.index.screen import Screen
 from codas_gpu.backends.cpu.index.tree import Tree
-from tests.equivalence import assert_equals_reference
-from tests.streams import STREAMS
+from tests.equivalence import assert_equals_reference, assert_same_bits, assert_same_state, start
+from tests.streams import STREAMS, embedded
 
 pytestmark = pytest.mark.filterwarnings("ignore::codas_gpu.ParameterWarning")
 WIDE = [name for name in STREAMS if int(name.split("-")[1]) > grid.MOST_FEATURES]
@@ -60,6 +60,21 @@ def test_any_plan_equals_the_reference(name, plan, monkeypatch):
 def test_plans_chosen_by_trial_equal_the_reference(name, monkeypatch):
     monkeypatch.setattr(plans, "planning_cost", lambda d, size: 1000)
     assert compare(name).learner.work["plans"] > 1
+
+
+@pytest.mark.parametrize("d", [5, 48])
+def test_a_tree_takes_over_for_many_centres_in_few_dimensions(d, monkeypatch):
+    """The stream is too long for the reference, so a model held to a screen stands in for it."""
+    rng = np.random.default_rng(d)
+    X = embedded(rng, rng.uniform(size=(60_000, 4)), d)
+    parameters = {"radius": 0.08, "min_samples": 2, "link": 0.9, "half_life": 25_000}
+    model, screened = start(X, parameters, "cpu"), start(X, parameters, "cpu")
+    labels = model.learn(X)
+    assert model.sizes()[0] > 16**3 and model.learner.work["tree"] > len(X) / 2
+    monkeypatch.setattr(plans, "TREE_HANDICAP", np.inf)
+    assert_same_bits(labels, screened.learn(X))
+    assert_same_state(model, screened)
+    assert not screened.learner.work["tree"]
 
 
 def before_each_commit(change):
