@@ -68,7 +68,7 @@ def births(data: Path) -> None:
                 draws = np.array([monitored(X, y, seed, **parameters) for seed in range(DRAWS)])
                 found, true, born, others = draws.mean(axis=0)
                 yield [
-                    repr(CODAS(**parameters)),
+                    f"`{CODAS(**parameters)!r}`",
                     f"{found:.1f} ({draws[:, 0].min()}–{draws[:, 0].max()})",
                     f"{true:.1f} of {born:.1f}",
                     f"{others:.1f}",
