@@ -28,7 +28,18 @@ CALL_ROWS = 100
 # HDBSCAN and PLSCAN take minutes on more than this many values, so they get the rows that fit.
 PEER_VALUES = 6000 * 384
 # These played no part in choosing the method or its constants.
-SET_ASIDE = "a2 chainlink cross jain mk3 r15 spiral trajectories x2 zigzag".split()
+SET_ASIDE = [
+    "a2",
+    "chainlink",
+    "cross",
+    "jain",
+    "mk3",
+    "r15",
+    "spiral",
+    "trajectories",
+    "x2",
+    "zigzag",
+]
 COLUMNS = ["fit", "Stream", "Plain", "HDBSCAN", "PLSCAN", "EVoC"]
 
 Measure = Callable[[np.ndarray, np.ndarray], float]

@@ -12,7 +12,7 @@ from codas_gpu.model.tuning.regions import Regions
 
 _BIN, _N_BINS = 0.25, 48  # in levels. Two neighbouring bins are read as one.
 _ERRORS = 3  # the standard errors that are taken off the depth of a knee
-_SHALLOWEST_KNEE = 0.15  # as the logarithm of a ratio of counts
+_LEAST_KNEE = 0.15  # as the logarithm of a ratio of counts
 _CONTRAST = 0.7  # the levels by which a region must lie below the background, or be part of it
 
 
@@ -36,4 +36,4 @@ def _knee(excesses: np.ndarray) -> float:
     middle, logarithms = (left + right) // 2, ln(counts)
     depths = (logarithms[left] + logarithms[right]) / 2 - logarithms[middle]
     depths -= _ERRORS * np.sqrt(1 / counts[middle] + (1 / counts[left] + 1 / counts[right]) / 4)
-    return _BIN * middle[depths.argmax()] if depths.max() > _SHALLOWEST_KNEE else np.inf
+    return _BIN * middle[depths.argmax()] if depths.max() > _LEAST_KNEE else np.inf

@@ -22,7 +22,7 @@ _SMALL_SHARE, _RESOLUTION = 0.03, 4
 # An edge says nothing if it is this share of the distance between unrelated points, which is their
 # distance to their mean, and also this many times the distance between close neighbours.
 _UNRELATED, _CLOSE = 0.72, 1.5
-# A row that recurs more often than others is its own neighbour, with this weight for each time over.
+# A row that recurs more than usual is its own neighbour, with this weight for each time over.
 _LOOP = 8
 
 

@@ -19,15 +19,12 @@ NO_EVIDENCE = -2  # the group of a micro-cluster that no row of the sample is ne
 
 _LINKS = np.r_[20:60:5, 60:130:10, 135, 150, 165, 180, 200, 220, 250] / 100
 _COUNT_FACTORS = np.cumprod([1.0] + [1.4] * 10)
-_LONG_STREAM = 3  # times the sample: from here on, the counts know more than it does
-_MOST_CORRECTION = 4
 _HOLDERS = 4  # the nearest centres that may cover a row
-_TIE = 0.015  # between agreements
-_NOISE_BELOW = 0.95  # the share of the noise's micro-clusters that the count must exceed
-_PLAINLY_BETTER, _FAIR = (
-    2,
-    0.3,
-)  # how many times better, and how good, a link must be to replace 1.5
+_LONG_STREAM = 3  # times the sample: from here on, the counts know much more than it does
+_MOST_CORRECTION = 4  # the factor by which they may change a row's weight
+_MOST_NOISE = 0.95  # a quantile of the counts of noise
+_TIE = 0.015  # between scores
+_PLAINLY_BETTER, _FAIR = 2, 0.3  # to replace 1.5, a link must score so many times more, and so much
 _NEAR_DUPLICATE_LINK = 1.0
 
 
@@ -49,38 +46,26 @@ def grouping(
         return Grouping(None, 2, given.link or _NEAR_DUPLICATE_LINK)
 
     holders = search(found.points, state.centres, _HOLDERS, rules.squared_radius).who
-    if (
-        found.graph
-        and not (given.radius and given.min_samples)
-        and counts.sum() >= _LONG_STREAM * found.copies.sum()
-    ):
-        found = found._replace(groups=_regrouped(found.graph, holders[:, 0], counts, search))
-    agreement = Agreement(found, holders, state, rules.radius, search)
     if given.radius and given.min_samples:
+        agreement = Agreement(found, holders, state, rules.radius, search)
         return Grouping(None, given.min_samples, _checked_link(agreement, given.min_samples))
 
+    if found.graph and counts.sum() >= _LONG_STREAM * found.copies.sum():
+        found = found._replace(groups=_regrouped(found.graph, holders[:, 0], counts, search))
     groups = _votes(found, holders[:, 0], state.centres, rules.radius, search)
     # A micro-cluster of noise that is full must be core, so it joins a group if it touches one.
-    in_groups = np.where(found.groups[:, None] == NOISE, -1, holders)
-    in_groups[groups[in_groups] != NOISE] = -1
-    if_full = _majorities(found, in_groups, groups.copy())
-    options = (
-        np.array([given.min_samples])
-        if given.min_samples
-        else _counts(counts, groups, if_full, found)
-    )
-    links = np.array([given.link]) if given.link else _LINKS
-    scores = agreement.with_drift(options, links)
-    # The lowest good count lets a new cluster appear soonest.
-    row = int(np.argmax(scores.max(axis=1) >= scores.max() - _TIE))
-    link = _best_link(links, scores[row])
-    least = given.min_samples or min(int(options[row] * growth), LARGEST_COUNT)
-    if given.link:
-        return Grouping(None, least, link)
+    touching = (found.groups != NOISE)[:, None] & (groups[holders] == NOISE)
+    if_full = _majorities(found, np.where(touching, holders, -1), groups.copy())
 
-    return Grouping(
-        np.where(counts >= least, if_full, NOISE if given.min_samples else groups), least, link
-    )
+    options = np.array([given.min_samples])
+    if not given.min_samples:
+        options = _counts_from(_above_noise(counts, groups, if_full, found), counts)
+    links = np.array([given.link]) if given.link else _LINKS
+    scores = Agreement(found, holders, state, rules.radius, search).with_drift(options, links)
+    row = int(np.argmax(scores.max(axis=1) >= scores.max() - _TIE))  # so new clusters show soonest
+    least = given.min_samples or min(int(options[row] * growth), LARGEST_COUNT)
+    groups = np.where(counts >= least, if_full, NOISE if given.min_samples else groups)
+    return Grouping(None if given.link else groups, least, _best_link(links, scores[row]))
 
 
 def _regrouped(
@@ -121,19 +106,24 @@ def _majorities(found: Survey, holders: np.ndarray, groups: np.ndarray) -> np.nd
     return groups
 
 
-def _counts(
+def _above_noise(
     counts: np.ndarray, groups: np.ndarray, if_full: np.ndarray, found: Survey
-) -> np.ndarray:
-    """The counts worth trying: above those of noise, and leaving a third of the samples core."""
-    noise, unseen = counts[groups == NOISE], counts[groups == NO_EVIDENCE]
-    least, mass = 2.0, int(counts.sum())
+) -> float:
+    """A count that noise does not reach, at least where it would then be a cluster of its own."""
+    noise, unseen, least = counts[groups == NOISE], counts[groups == NO_EVIDENCE], 2.0
     if len(noise):
-        usual, alone = quantile(noise, _NOISE_BELOW), counts[if_full == NOISE].max(initial=0)
-        least = float(np.clip(alone, usual, 2 * usual)) + 1
-    if len(unseen):  # noise too thin for the sample, unless the sample should have had three rows
-        least = max(least, min(2 * quantile(unseen, _NOISE_BELOW), 3 * mass / found.copies.sum()))
+        most, alone = quantile(noise, _MOST_NOISE), counts[if_full == NOISE].max(initial=0)
+        least = float(np.clip(alone, most, 2 * most)) + 1
+    if len(unseen):  # noise too thin for the sample to show, unless it should have had three rows
+        three_rows = 3 * int(counts.sum()) / int(found.copies.sum())
+        least = max(least, min(2 * quantile(unseen, _MOST_NOISE), three_rows))
+    return least
+
+
+def _counts_from(least: float, counts: np.ndarray) -> np.ndarray:
+    """The counts worth trying: from `least`, for as long as a third of the samples stay core."""
     falling = np.sort(counts)[::-1]
-    most = falling[np.searchsorted(np.cumsum(falling), mass // 3)]
+    most = falling[np.searchsorted(np.cumsum(falling), counts.sum() // 3)]
     options = np.unique((least * _COUNT_FACTORS + 0.5).clip(max=LARGEST_COUNT).astype(np.int64))
     return options[: max(1, int(np.searchsorted(options, most, "right")))]
 

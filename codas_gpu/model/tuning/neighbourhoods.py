@@ -44,7 +44,7 @@ class Neighbourhoods(NamedTuple):
         return cls(points, copies, who[:, :k].astype(np.int64, order="C"), lengths[:, :k], weights)
 
     def thinned(self, fewest: int, search: Search) -> tuple["Neighbourhoods", int]:
-        """Wider neighbourhoods, among every so-manyth point while `fewest` remain; and that step."""
+        """The wider neighbourhoods among every `step`th point, `fewest` or more; and the step."""
         step = min(len(self.points) // fewest, _THINNING)
         if step < 2:
             return self, 1

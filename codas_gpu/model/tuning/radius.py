@@ -10,11 +10,9 @@ _CANDIDATES = np.cumprod([1.0] + [0.97] * 79)  # as shares of the largest
 # A centre that absorbs unrelated rows moves towards their mean, which lies 0.71 of their distance
 # from each of them. With a larger radius it then takes them all, and becomes a hub.
 _BELOW_HUB = 0.68
-_LEAST_MARGIN = (
-    0.15  # by which the largest radius exceeds the usual neighbourhood, the graph's range
-)
-_MISLABELLED = 0.5  # the chance that a row is mislabelled if another group is within the radius
-_TIE, _GOOD_ENOUGH = 0.002, 0.01  # shares of the rows
+_LEAST_OVERREACH = 1.15  # the largest radius is at least this many times the usual neighbourhood
+_MISLABELLED = 0.5  # the chance that a row is mislabelled if another group is within reach
+_TIE, _GOOD_ENOUGH = 0.0005, 0.01  # shares of the rows
 # A stream keeps a radius whose ball is up to about these shares too large, or needlessly small.
 _SLACK, _WASTE = 0.2, 0.7
 _FILL = 4  # the usual ball should hold this many times a given `min_samples`
@@ -38,16 +36,17 @@ def radii_for(
     The `thinned` graph shows how far the radius can go where the groups are far apart. A ball must
     hold several times `least` rows.
     """
-    wide, step = thinned
+    # Centres lie up to a radius from their rows, which matters less the more dimensions there are.
+    overreach, (wide, step) = 1 + 1 / dimension, thinned
     below_hub = _BELOW_HUB * unrelated_distance(graph.points, groups)
-    largest = float(np.median(wide.lengths[:, -1])) * (1 + max(1 / dimension, _LEAST_MARGIN))
+    largest = float(np.median(wide.lengths[:, -1])) * max(overreach, _LEAST_OVERREACH)
     radii = min(largest, below_hub) * _CANDIDATES
 
-    # A new row is as far from the sample as a row without copies is from the others, and it is
-    # somewhat further from the nearest centre.
+    # A new row is as far from the sample as a row without copies is from the others.
     gaps = np.sort(graph.lengths[(graph.copies == 1) & (groups != NOISE), 0])
-    uncovered = len(gaps) - np.searchsorted(gaps, radii / (1 + 1 / dimension))
-    mixed = np.maximum(_mixed(graph, groups, radii), _mixed(wide, groups[::step], radii))
+    uncovered = len(gaps) - np.searchsorted(gaps, radii / overreach)
+    reaches = radii * overreach
+    mixed = np.maximum(_mixed(graph, groups, reaches), _mixed(wide, groups[::step], reaches))
     losses = uncovered / graph.copies.sum() + _MISLABELLED * mixed
     best = float(radii[np.argmax(losses <= losses.min() + _TIE)])
     if least and (needed := min(_holding(graph, dimension, _FILL * least), below_hub)) > best:

@@ -2,8 +2,8 @@
 
 A point's *level* is minus the logarithm of its density, so a valley is high. Regions merge unless
 the valley between them is deeper than a bar. Chance alone makes deep valleys along rings and
-threads, deeper than those between clouds that touch, so no one bar suits both. A low one is tried
-first, and stands if the regions that it leaves prove to be clouds.
+threads, deeper than those between clouds that touch, so no one bar suits both. Low ones are tried
+first, and stand if the regions that they leave prove to be clouds.
 """
 
 from functools import partial
@@ -16,16 +16,18 @@ from codas_gpu.model.tuning.neighbourhoods import NOISE, Neighbourhoods, Search,
 from codas_gpu.model.tuning.regions import Regions, merged, patches
 from codas_gpu.runtime.jit import kernel
 
-# The bars, in levels. The higher is _BAR + _THREAD_BAR / dimension, since each further dimension
-# of the shapes offers ways round a chance dip.
-_CLOUD_BARS, _BAR, _THREAD_BAR = (0.25, 0.37), 0.29, 0.75
-_LONG, _LONG_BAR = 20, 0.05
-_USUAL_CUT = 30  # a valley counts as deeper, by the fourth root, if its cut is more than this
-_NECK = 0.15  # and by this for each factor of e by which it is narrower than the regions
-_DEEPER_SIDE = 0.4  # the share that the deeper side has in its depth
-_PATCH_WIDTH = 1 / 20  # the least width of a region, as a share of its inner weight,
-_PATCH_WEIGHT = 60  # which counts up to that of two or three patches
-_FEWEST_THINNED = 72  # points from which to read the dimension of the shapes
+# Depths and bars are differences of level: 1 is a factor of e in density.
+_CLOUD_BARS = 0.25, 0.37
+# Otherwise the bar is _BAR + _THREAD_BAR / dimension, as each dimension offers ways round a dip.
+_BAR, _THREAD_BAR = 0.29, 0.75
+_FEWEST_THINNED = 72  # points from which to read that dimension
+
+_DEEPER_SIDE = 0.4  # the weight that the deeper of its two sides has in a valley's depth
+_USUAL_CUT = 30  # a valley with a greater cut is less likely to be chance, by the fourth root
+_NECK = 0.15  # the depth added for each factor of e by which a cut is less than the regions' widths
+_LONG, _LONG_BAR = 20, 0.05  # and taken off for each by which they are longer than so many widths
+_PATCH_WIDTH, _PATCH_WEIGHT = 1 / 20, 60  # the least width: a share of the inner weight, up to this
+_THINNEST = 10  # the least width by which a length is reckoned
 
 
 def valleys(graph: Neighbourhoods, search: Search) -> np.ndarray:
@@ -70,7 +72,7 @@ def _is_shallow(
     )
     depth *= np.sqrt(np.sqrt(cuts / _USUAL_CUT))
     depth += _NECK * ln(np.minimum(widths[a], widths[b]) / cuts)
-    lengths = regions.sizes / widths.clip(10)
+    lengths = regions.sizes / widths.clip(_THINNEST)
     return depth < bar + _LONG_BAR * ln((lengths[a] + lengths[b]) / _LONG).clip(0), -depth - heights
 
 
