@@ -29,12 +29,14 @@ from codas_gpu.model.tuning.starting import radius_for
 from codas_gpu.model.tuning.survey import survey
 
 _FIRST_LOOK = 1000  # samples; the next look comes when their number has doubled
+_FIRST_LOOK_IF_TUNED = 4000  # a young stream's next review mends most symptoms
 # The rows that a second look reads at most, that it waits for on a stream, and that it needs.
 _MOST_ROWS, _ENOUGH_ROWS, _FEWEST_ROWS = 1000, 200, 20
 _PATIENCE = 16  # or has grown this many times, after a second look that found nothing wrong
 _ALMOST_ALL = 0.9
 _WELL_FILLED = 16  # a count that shows the radius to be large enough
 _SAMPLES_PER_COUNT = 200  # a half-life to suggest, as a multiple of `min_samples`
+_HOLLOW = 2  # the factor by which D to the neighbours is greater in a hollow
 _ONE_CLOUD = 0.75  # samples are one cloud if tuning puts this share of them in one cluster
 
 
@@ -50,7 +52,7 @@ class Diagnosis:
 
     def __init__(self, parameters: Parameters) -> None:
         self._is_tuned = parameters.radius is parameters.min_samples is parameters.link is None
-        self._due: float = _FIRST_LOOK
+        self._due: float = _FIRST_LOOK_IF_TUNED if self._is_tuned else _FIRST_LOOK
         self._rows: list[np.ndarray] = []  # unscaled; only where tuning keeps none
         self._n_rows = 0
 
@@ -147,7 +149,11 @@ class Diagnosis:
         if rows is None:
             return None
         suggestion = _suggestion(rows, learner)
-        if suggestion.largest_share > _ONE_CLOUD and rules.radius < 10 * suggestion.rules.radius:
+        agrees = (
+            suggestion.largest_share > _ONE_CLOUD and rules.radius < 10 * suggestion.rules.radius
+        )
+        # Tuning is bound to agree with itself, so a tuned cluster must also look like one cloud.
+        if agrees and not (self._is_tuned and _is_hollow(rows, learner)):
             # These rows really are one cloud. Later ones may not be, but that can wait.
             self._rows, self._n_rows, self._due = [], 0, _PATIENCE * learner.seen
             return None
@@ -169,13 +175,20 @@ class Diagnosis:
         radius, min_samples, link = suggestion.rules[:3]
         if self._is_tuned:
             return (
-                "Tuning found no better values. If there are clusters, look for a column that "
-                "hides them, choose a scale, or give a radius."
+                "If there are clusters that tuning has missed, look for a column that hides them, "
+                "choose a scale, or give a radius."
             )
         return (
             f"Try radius={radius:.4g}, min_samples={min_samples}, link={link:.4g}, "
             "or leave all three out to have them tuned."
         )
+
+
+def _is_hollow(rows: np.ndarray, learner: Learner) -> bool:
+    """Whether the rows are sparser at their mean than around almost any of them."""
+    places = np.vstack([rows.mean(axis=0), rows[::10]])
+    at_mean, *at_rows = learner.neighbours(places, rows, _FEWEST_ROWS // 2).squares[:, -1]
+    return bool(at_mean > _HOLLOW * np.quantile(at_rows, _ALMOST_ALL))
 
 
 def _suggestion(rows: np.ndarray, learner: Learner) -> _Suggestion:

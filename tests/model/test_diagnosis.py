@@ -74,6 +74,13 @@ def test_a_tuned_model_without_a_cluster_is_diagnosed():
     assert "there is no cluster" in message and "half_life" in message
 
 
+def test_a_tuned_model_of_one_cluster_is_diagnosed_unless_the_rows_are_one_solid_cloud():
+    cloud = np.random.default_rng(0).normal(size=(5000, 2))
+    ring = cloud / np.linalg.norm(cloud, axis=1, keepdims=True) + 0.05 * np.roll(cloud, 1, axis=0)
+    assert "all is one cluster" in said(ring, 0)[0]
+    assert said(cloud, 0) == said(cloud, 50) == said(datasets.spiral()[0], 90) == []
+
+
 def sorted_by_class(X, y):
     return X[np.argsort(y, kind="stable")]
 
