@@ -156,7 +156,8 @@ def real(data: Path) -> None:
         for name, file in folder(data / "logs"):
             yield Case(f"{name} logs", file["X"], file["y"], ami, is_ordered=True)
         for name in ("digits", "iris", "wine"):
-            yield Case(name, *getattr(examples, f"load_{name}")(return_X_y=True), ami)
+            X, y = getattr(examples, f"load_{name}")(return_X_y=True)
+            yield Case(name, X, y, ami)
 
     report(cases(), {})
 

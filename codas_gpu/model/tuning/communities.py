@@ -28,11 +28,10 @@ _LOOP = 8
 
 def communities(graph: Neighbourhoods) -> np.ndarray:
     """Each point's group, or NOISE for one that is as far from all as unrelated points are."""
-    n = len(graph.points)
-    longest = max(
-        _UNRELATED * unrelated_distance(graph.points, np.arange(n)),
-        _CLOSE * quantile(graph.lengths[:, 0], 0.1),
-    )
+    # Where most points recur, their close neighbours are their own copies.
+    close = 0 if np.median(graph.copies) > 1 else quantile(graph.lengths[:, 0], 0.1)
+    unrelated = unrelated_distance(graph.points, np.arange(len(graph.points)))
+    longest = max(_UNRELATED * unrelated, _CLOSE * close)
     graph = graph._replace(weights=graph.weights * (graph.lengths < longest))
     loops = _LOOP * (graph.masses() - 1).clip(0)
     judge = partial(_share_enough, 2 * float(np.cumsum(graph.weights)[-1]))

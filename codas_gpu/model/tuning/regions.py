@@ -117,7 +117,7 @@ def _choose(
 def _contracted(regions: Regions, labels: np.ndarray) -> Regions:
     """The regions after those with one label have become one, as wide as the one so numbered."""
     is_used = np.bincount(labels) > 0
-    new, count = (np.cumsum(is_used) - 1)[labels], np.count_nonzero(is_used)
+    new, count = (np.cumsum(is_used) - 1)[labels], int(is_used.sum())
     a, b = new[regions.borders.a], new[regions.borders.b]
     inner = np.bincount(new, regions.inner) + np.bincount(a, regions.borders.cuts * (a == b), count)
     parts = regions.borders._replace(a=np.minimum(a, b), b=np.maximum(a, b))

@@ -174,10 +174,10 @@ def test_values_rounded_to_a_lattice():
     assert ari(np.round(2 * X), y) > 0.95
 
 
-@pytest.mark.parametrize(("n_values", "n_samples"), [(1, 30), (2, 5), (4, 300)])
+@pytest.mark.parametrize(("n_values", "n_samples"), [(1, 30), (2, 5), (4, 300), (60, 300)])
 def test_a_few_values_over_and_over(n_values, n_samples):
     y = np.arange(n_samples) % n_values
-    assert CODAS().fit_predict(1000 * np.eye(4)[y]).tolist() == y.tolist()
+    assert CODAS().fit_predict(1000 * np.eye(60)[y]).tolist() == y.tolist()
 
 
 @pytest.mark.parametrize(
