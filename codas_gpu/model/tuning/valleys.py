@@ -21,8 +21,13 @@ _CLOUD_BARS = 0.25, 0.37
 # Otherwise the bar is _BAR + _THREAD_BAR / dimension, as each dimension offers ways round a dip.
 _BAR, _THREAD_BAR = 0.29, 0.75
 _FEWEST_THINNED = 72  # points from which to read that dimension
+# The bar falls, to a share of _EVEN, where the spacing varies less than _RANDOM (by chance, 0.69).
+_RANDOM, _EVEN = 0.5, 0.6
+# If a bar _CLUMPY times as high leaves _CLUMPS times fewer regions, the others were mere clumps.
+_CLUMPY, _CLUMPS = 2.5, 5
 
 _DEEPER_SIDE = 0.4  # the weight that the deeper of its two sides has in a valley's depth
+_STEP = 1.5  # and again up to this, at a neck, as where a sparse shape comes near a dense one
 _USUAL_CUT = 30  # a valley with a greater cut is less likely to be chance, by the fourth root
 _NECK = 0.15  # the depth added for each factor of e by which a cut is less than the regions' widths
 _LONG, _LONG_BAR = 20, 0.05  # and taken off for each by which they are longer than so many widths
@@ -41,9 +46,12 @@ def valleys(graph: Neighbourhoods, search: Search) -> np.ndarray:
         stages.append(merged(stages[-1], partial(judge, bar)))
     regions = next((stage for stage in stages[:0:-1] if are_clouds(graph, stage)), None)
     if regions is None:
-        # On the scale of a hundred points, rings and threads have a dimension of about 1.
-        bar = _BAR + _THREAD_BAR / graph.thinned(_FEWEST_THINNED, search)[0].dimension()
+        bar = _bar_for_shapes(graph, search)
         regions = merged(stages[-1], partial(judge, bar))
+        coarser = merged(regions, partial(judge, _CLUMPY * bar))
+        has_several = 3 * coarser.sizes.max() < 2 * len(levels)
+        if has_several and len(regions.sizes) >= _CLUMPS * len(coarser.sizes):
+            regions = coarser
     return np.where(is_background(regions, levels), NOISE, regions.of_point)
 
 
@@ -53,6 +61,15 @@ def _levels(graph: Neighbourhoods) -> np.ndarray:
     masses = graph.copies + np.cumsum(graph.copies[graph.who], axis=1)[:, -1]
     volumes = graph.dimension() * ln(spans / np.median(spans))
     return volumes - ln(masses / np.median(masses))
+
+
+def _bar_for_shapes(graph: Neighbourhoods, search: Search) -> float:
+    """About the deepest valley that chance makes."""
+    # On the scale of a hundred points, rings and threads have a dimension of about 1.
+    bar = _BAR + _THREAD_BAR / graph.thinned(_FEWEST_THINNED, search)[0].dimension()
+    # Points that fall at random have their second neighbour at twice the volume of their first.
+    ratio = float(np.median(graph.lengths[:, 1] / graph.lengths[:, 0]))
+    return bar * float(np.clip(graph.dimension() * ln(ratio) / _RANDOM, _EVEN, 1))
 
 
 def _is_shallow(
@@ -65,15 +82,14 @@ def _is_shallow(
     sums, depths = np.append(0, np.cumsum(levels)), np.empty((2, len(cuts)))
     for side, out in zip((a, b), depths, strict=True):
         _depths(levels, sums, starts, side, heights, out)
-    depth = depths.min(axis=0)
-    depth += _DEEPER_SIDE * np.minimum(depths.max(axis=0) - depth, depth)
-    widths = (
-        np.maximum(regions.widths, _PATCH_WIDTH * regions.inner.clip(max=_PATCH_WEIGHT)) + 2.0**-20
-    )
-    depth *= np.sqrt(np.sqrt(cuts / _USUAL_CUT))
-    depth += _NECK * ln(np.minimum(widths[a], widths[b]) / cuts)
+    widths = np.maximum(regions.widths, _PATCH_WIDTH * regions.inner.clip(max=_PATCH_WEIGHT))
+    narrowness = np.minimum(widths[a], widths[b]).clip(2.0**-20) / cuts
     lengths = regions.sizes / widths.clip(_THINNEST)
-    return depth < bar + _LONG_BAR * ln((lengths[a] + lengths[b]) / _LONG).clip(0), -depth - heights
+    lesser, step = depths.min(axis=0), np.abs(depths[0] - depths[1])
+    depth = (lesser + _DEEPER_SIDE * np.minimum(step, lesser)) * np.sqrt(np.sqrt(cuts / _USUAL_CUT))
+    depth += _NECK * ln(narrowness) + _DEEPER_SIDE * step.clip(max=_STEP) * (narrowness > 2)
+    depth -= _LONG_BAR * ln((lengths[a] + lengths[b]) / _LONG).clip(0)
+    return depth < bar, -depth - heights
 
 
 @kernel
