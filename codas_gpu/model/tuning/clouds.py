@@ -17,8 +17,11 @@ _CLEAR_DIP = 1.6
 _STANDARD_ERROR = 0.58  # of the difference between the square roots of two balls' masses
 
 
-def are_clouds(graph: Neighbourhoods, regions: Regions) -> bool:
-    """Whether most of the borders, by their cuts, show a clear dip."""
+def are_clouds(graph: Neighbourhoods, regions: Regions, worth: float) -> bool:
+    """Whether most of the borders, by their cuts, show a clear dip.
+
+    A point is `worth` so many independent ones.
+    """
     points, masses, borders = graph.points, graph.masses(), regions.borders
     if not len(borders.a):
         return False
@@ -33,6 +36,7 @@ def are_clouds(graph: Neighbourhoods, regions: Regions) -> bool:
     held = np.zeros(balls.shape[:2])
     for side in (borders.a, borders.b):
         _fill(points, masses, members, starts[side], starts[side + 1], balls, held)
+    held *= worth
     dips = np.sqrt(held[:, :2].min(axis=1)) - np.sqrt(held[:, 2:].max(axis=1))
     unclear, clear = np.bincount(dips > _CLEAR_DIP * _STANDARD_ERROR, borders.cuts, 2)
     return bool(clear > unclear)

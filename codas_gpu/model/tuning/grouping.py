@@ -21,6 +21,7 @@ _LINKS = np.r_[20:60:5, 60:130:10, 135, 150, 165, 180, 200, 220, 250] / 100
 _COUNT_FACTORS = np.cumprod([1.0] + [1.4] * 10)
 _HOLDERS = 4  # the nearest centres that may cover a row
 _LONG_STREAM = 3  # times the sample: from here on, the counts know much more than it does
+_WORTH = 2  # the independent rows that one is then worth, at the least
 _MOST_CORRECTION = 4  # the factor by which they may change a row's weight
 _MOST_NOISE = 0.95  # a quantile of the counts of noise
 _TIE = 0.015  # between scores
@@ -79,7 +80,7 @@ def _regrouped(
     held = np.bincount(holders + 1, graph.copies, len(counts) + 1)[holders + 1]
     due = counts[holders] * (graph.copies.sum() / counts.sum()) + 1
     factors = np.where(holders < 0, 1, due / held).clip(1 / _MOST_CORRECTION, _MOST_CORRECTION)
-    return valleys(graph._replace(copies=graph.copies * factors), search)
+    return valleys(graph._replace(copies=graph.copies * factors), search, _WORTH)
 
 
 def _votes(

@@ -35,8 +35,8 @@ _PATCH_WIDTH, _PATCH_WEIGHT = 1 / 20, 60  # the least width: a share of the inne
 _THINNEST = 10  # the least width by which a length is reckoned
 
 
-def valleys(graph: Neighbourhoods, search: Search) -> np.ndarray:
-    """Each point's group, or NOISE for one of an even background."""
+def valleys(graph: Neighbourhoods, search: Search, worth: float = 1) -> np.ndarray:
+    """Each point's group, or NOISE for one of a background. `worth` is as for `are_clouds`."""
     levels = _levels(graph)
     densest_first = np.argsort(levels, kind="stable")
     heights = np.maximum(levels[:, None], levels[graph.who]).ravel()
@@ -44,7 +44,7 @@ def valleys(graph: Neighbourhoods, search: Search) -> np.ndarray:
     stages = [patches(graph, np.zeros(len(levels)), heights)]
     for bar in _CLOUD_BARS:
         stages.append(merged(stages[-1], partial(judge, bar)))
-    regions = next((stage for stage in stages[:0:-1] if are_clouds(graph, stage)), None)
+    regions = next((stage for stage in stages[:0:-1] if are_clouds(graph, stage, worth)), None)
     if regions is None:
         bar = _bar_for_shapes(graph, search)
         regions = merged(stages[-1], partial(judge, bar))

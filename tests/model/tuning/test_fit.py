@@ -201,3 +201,16 @@ def test_fit_takes_two_rows():
     assert len(CODAS().fit_predict([[0, 1], [2, 3]])) == 2
     with pytest.raises(ValueError, match="1 sample"):
         CODAS().fit([[0, 1]])
+
+
+def test_evenly_spaced_threads():
+    y, along = np.divmod(np.arange(300), 100)
+    distance = 3 + 1.2 * np.sqrt(along + 1)
+    angle = 0.55 * distance + 2 * np.pi * y / 3
+    assert ari(distance[:, None] * np.c_[np.cos(angle), np.sin(angle)], y) == 1
+
+
+def test_random_walks_stay_whole(rng):
+    y = np.arange(4).repeat(2500)
+    X = rng.normal(size=(4, 2500, 2)).cumsum(axis=1).reshape(-1, 2) + 400 * y[:, None]
+    assert ari(X, y) > 0.9
