@@ -68,7 +68,7 @@ def _bar_for_shapes(graph: Neighbourhoods, search: Search) -> float:
     # On the scale of a hundred points, rings and threads have a dimension of about 1.
     bar = _BAR + _THREAD_BAR / graph.thinned(_FEWEST_THINNED, search)[0].dimension()
     # Points that fall at random have their second neighbour at twice the volume of their first.
-    ratio = float(np.median(graph.lengths[:, 1] / graph.lengths[:, 0]))
+    ratio = float(np.median(graph.lengths[:, :2][:, -1] / graph.lengths[:, 0]))
     return bar * float(np.clip(graph.dimension() * ln(ratio) / _RANDOM, _EVEN, 1))
 
 
