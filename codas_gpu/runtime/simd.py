@@ -148,31 +148,29 @@ def broadcast(_: Any, array: Any, offset: Any, count: Any) -> Lowering:
     return vector(array, types.int64, count), generate
 
 
+def _conversion(vector: Vector, dtype: Any, instruction: str) -> Lowering:
+    result = Vector(dtype, vector.count)
+    return result(vector), (
+        lambda context, builder, signature, args: getattr(builder, instruction)(*args, result.llvm)
+    )
+
+
 @intrinsic
 def widen(_: Any, vector: Any) -> Lowering:
     """The same values in float64."""
-    wide = Vector(types.float64, vector.count)
-    return wide(vector), (
-        lambda context, builder, signature, args: builder.fpext(args[0], wide.llvm)
-    )
+    return _conversion(vector, types.float64, "fpext")
 
 
 @intrinsic
 def narrow(_: Any, vector: Any) -> Lowering:
     """The nearest values in float32."""
-    short = Vector(types.float32, vector.count)
-    return short(vector), (
-        lambda context, builder, signature, args: builder.fptrunc(args[0], short.llvm)
-    )
+    return _conversion(vector, types.float32, "fptrunc")
 
 
 @intrinsic
 def to_float(_: Any, vector: Any) -> Lowering:
     """The nearest float32 values to int32 ones."""
-    floats = Vector(types.float32, vector.count)
-    return floats(vector), (
-        lambda context, builder, signature, args: builder.sitofp(args[0], floats.llvm)
-    )
+    return _conversion(vector, types.float32, "sitofp")
 
 
 @intrinsic

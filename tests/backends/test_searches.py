@@ -77,7 +77,7 @@ def test_the_nearest_core_of_many_rows_and_of_few(backend, name):
 @pytest.mark.parametrize("link", [0.3, 0.6, 4.0])
 @pytest.mark.parametrize("name", NAMES)
 def test_a_rebuild_finds_the_components(backend, name, link):
-    X, parameters = STREAMS[name](min(backend.rows, 1100) if link == 0.6 else backend.rows // 5)
+    X, parameters = STREAMS[name](min(backend.rows, 1100) if link > 0.5 else backend.rows // 5)
     rules = Rules(parameters["radius"], min_samples=1, link=link)
     learner = open_learner(backend.name, state_of(X, np.arange(len(X))), rules)
     learner.rebuild(rules, allowance=False)

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from codas_gpu.backends.cpu.index import grid, plans, screen
-from codas_gpu.backends.cpu.index.frame import middle
+from codas_gpu.backends.cpu.index import grid, plans, screen, tree
+from codas_gpu.backends.cpu.index.frame import Frame, evenly, middle
 from codas_gpu.backends.cpu.index.meter import new_meter
 from codas_gpu.backends.cpu.index.search import advance, look
 from codas_gpu.backends.cpu.micro import ROOM, Micro
@@ -15,6 +15,8 @@ from codas_gpu.core.distance import distance
 from codas_gpu.runtime.jit import frozen, inline, kernel
 
 INDEX_NS = 1.5e5  # about what it takes to build and search even the smallest index
+_CROWDED = 6  # centres in reach of each, from which most are likely in a few large components
+_FEW_CANDIDATES = 24
 _BLOCK = 1024  # centres that are screened against the same earlier ones
 
 
@@ -45,17 +47,23 @@ def components(
         _connect(index, queries, rows, *arguments)
         return queries[unfinished]
 
-    if isinstance(index, screen.Screen):  # it goes through all points, so each pair only once
-        for start in range(0, size, _BLOCK):
-            index.counters[screen.SIZE] = min(start + _BLOCK, size)
-            connect(np.arange(start, index.counters[screen.SIZE]), stops_early=False)
-    else:
-        # Stopping each search at its first join already connects nearly all that can be. Two
-        # centres that are still to be joined both stopped early, and at least one of them is
-        # outside the largest component. So only those need a whole search.
-        unfinished = connect(np.arange(size), stops_early=True)
-        roots = _roots(parents)
-        connect(unfinished[roots[unfinished] != np.bincount(roots).argmax()], stops_early=False)
+    everyone = np.arange(size)
+    if isinstance(index, screen.Screen):
+        connect(evenly(everyone, plans.PROBES), stops_early=False)
+        if size < _BLOCK or np.count_nonzero(parents != everyone) < _CROWDED * plans.PROBES:
+            for start in range(0, size, _BLOCK):  # each pair is screened only once
+                index.counters[screen.SIZE] = min(start + _BLOCK, size)
+                connect(everyone[start : start + _BLOCK], stops_early=False)
+            return _roots(parents)
+        if d <= tree.MOST_WIDTH:  # it finds the nearest first, so a search that stops is short
+            plan = plans.Plan(True, Frame.around(centres, length))
+            index = plan.build(centres, everyone, size, plan.cursor(new_meter()))
+    # Searches that stop early already connect nearly all that can be. Two centres that are still to
+    # be joined both stopped early, and at least one of them is outside the largest component. So
+    # only those need a whole search.
+    unfinished = connect(everyone, stops_early=True)
+    roots = _roots(parents)
+    connect(unfinished[roots[unfinished] != np.bincount(roots).argmax()], stops_early=False)
     return _roots(parents)
 
 
@@ -116,12 +124,17 @@ def _connect(
     stops_early: bool,
     unfinished: np.ndarray,
 ) -> None:
-    """Join the centres `queries`, which are `rows`, to all in reach or only to the first."""
+    """Join the centres `queries`, which are `rows`, to those in reach.
+
+    A search that `stops_early` does so at its first join, or after a few candidates.
+    """
     for row in range(len(queries)):
         look(index, rows, row, length)
+        candidates = 0
         while not unfinished[row]:
             j = advance(index, rows[row], length)
             if j < 0:
                 break
-            if _joined(centres, together, squared_reach, parents, queries[row], j):
-                unfinished[row] = stops_early
+            candidates += 1
+            is_joined = _joined(centres, together, squared_reach, parents, queries[row], j)
+            unfinished[row] = stops_early and (is_joined or candidates == _FEW_CANDIDATES)
