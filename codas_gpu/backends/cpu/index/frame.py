@@ -16,7 +16,7 @@ from codas_gpu.runtime.simd import load, load_rest, maximum, minimum, narrow, re
 LANES = 16
 EPSILON = 2.0**-24
 FARTHEST = 1e15
-_LONGEST = 1e18  # exceeds any distance between clamped rows, and has a finite square in float32
+LONGEST = 1e18  # exceeds any distance between clamped rows, and has a finite square in float32
 
 
 class Frame(NamedTuple):
@@ -56,7 +56,7 @@ def middle(rows: np.ndarray) -> np.ndarray:
 @inline
 def scaled(frame: Frame, length: float) -> float:
     """A length in the frame's units, with room for the rounding of D."""
-    return min(length * frame.scale * ROOM, _LONGEST)
+    return min(length * frame.scale * ROOM, LONGEST)
 
 
 @inline

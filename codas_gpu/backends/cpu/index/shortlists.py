@@ -1,8 +1,8 @@
 """For each query of a panel, the anchors whose lower bounds on distance are lowest.
 
 A list has a *floor*: every anchor that is not on it has a bound at least that high. The floor
-starts just above the length of the search, and is lowered whenever the list fills up. In the panel
-it is added to the query's error, so that one comparison finds the anchors to list.
+starts just above the length of the search, and is lowered when the list fills up. Any floor is
+correct. In the panel it is added to the query's error, so one comparison finds what to list.
 """
 
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import int64, uint64
 
+from codas_gpu.backends.cpu.index.frame import LONGEST
 from codas_gpu.backends.cpu.index.rounding import (
     ERROR,
     MASS,
@@ -34,6 +35,7 @@ class Shortlists(NamedTuple):
 
     panels: Panels
     wanted: int  # how many nearest points a query asks for
+    seeks_one: np.ndarray  # one number: 1 if the queries ask for one point at any distance
     errors: np.ndarray  # of rounding the queries
     floors: np.ndarray
     sizes: np.ndarray
@@ -48,6 +50,7 @@ class Shortlists(NamedTuple):
         return cls(
             Panels.empty(depth, count),
             wanted,
+            np.zeros(1, np.int64),
             np.empty(count, np.float32),
             np.empty(count, np.float32),
             np.empty(count, np.int64),
@@ -64,6 +67,7 @@ def open_list(lists: Shortlists, at: int, u: np.ndarray, length: float, words: n
     floor = np.float32(length * (1 + 2.0**-20) + 1e-30)
     lists.errors[at] = set_lane(lists.panels, at, u, np.float64(floor), words)
     lists.floors[at], lists.sizes[at] = floor, 0
+    lists.seeks_one[0] = lists.wanted == 1 and length >= LONGEST
 
 
 @routine
@@ -98,7 +102,11 @@ def _note(
         hits &= hits - 1
         at = uint64(panel * PANEL + int64(lane))
         rounded = np.sqrt(max(lists.squares[lane], np.float32(0)))
-        bound = max(rounded - lists.errors[at] - anchors.terms[ERROR, slot], np.float32(0))
+        error = lists.errors[at] + anchors.terms[ERROR, slot]
+        bound = max(rounded - error, np.float32(0))
+        if lists.seeks_one[0]:  # the nearest point is likely no farther than this one can be
+            lists.floors[at] = min(lists.floors[at], rounded + np.float32(1.5) * error)
+            terms[ERROR, lane] = lists.errors[at] + lists.floors[at]
         size = lists.sizes[at]
         lists.slots[at, uint64(size)], lists.bounds[at, uint64(size)] = slot, bound
         size += 1
