@@ -9,7 +9,6 @@ from functools import partial
 import numpy as np
 
 from codas_gpu.model.tuning.neighbourhoods import (
-    NOISE,
     Neighbourhoods,
     quantile,
     unrelated_distance,
@@ -36,7 +35,7 @@ def communities(graph: Neighbourhoods) -> np.ndarray:
     loops = _LOOP * (graph.masses() - 1).clip(0)
     judge = partial(_share_enough, 2 * float(np.cumsum(graph.weights)[-1]))
     groups = merged(patches(graph, loops, graph.lengths.ravel()), judge).of_point
-    return np.where(np.bincount(groups, graph.copies)[groups] > 1, groups, NOISE)
+    return graph.without_loners(groups)
 
 
 def _share_enough(volume: float, regions: Regions) -> tuple[np.ndarray, np.ndarray]:

@@ -112,6 +112,8 @@ def _above_noise(
 ) -> float:
     """A count that noise does not reach, at least where it would then be a cluster of its own."""
     noise, unseen, least = counts[groups == NOISE], counts[groups == NO_EVIDENCE], 2.0
+    if found.has_islands:
+        return least
     if len(noise):
         most, alone = quantile(noise, _MOST_NOISE), counts[if_full == NOISE].max(initial=0)
         least = float(np.clip(alone, most, 2 * most)) + 1

@@ -16,9 +16,9 @@ Search = Callable[[np.ndarray, np.ndarray, int, float], Neighbours]
 NOISE = -1  # the group of a point that belongs to none
 NEIGHBOURS = 12  # of each point, in a sample of 144 points or more
 _SHORTEST = 1e-150  # a length whose square underflows counts as this
-# A point with at least _ISLAND near neighbours is on an island if the next is _JUMP times as far.
-# Its edges to the outside have no weight.
-_ISLAND, _JUMP = 3, 4
+# A point with _CLOSE_BY neighbours or more stands apart if the next is _JUMP times as far. Its
+# edges from there on have no weight.
+_CLOSE_BY, _JUMP = 3, 4
 _PROBE_PAIRS = 1024
 _THINNING = 10  # the greatest step
 
@@ -39,8 +39,8 @@ class Neighbourhoods(NamedTuple):
         who, lengths = nearest_others(points, k + 1, search)
         horizons = lengths[:, k:] * (1 + 2.0**-20)  # so that equal lengths have equal weights
         weights = (horizons - lengths[:, :k]) / (horizons - lengths[:, :1])
-        jumps = lengths[:, _ISLAND:k] > _JUMP * lengths[:, _ISLAND - 1 : k - 1]
-        weights[:, _ISLAND:][np.logical_or.accumulate(jumps, axis=1)] = 0
+        jumps = lengths[:, _CLOSE_BY:k] > _JUMP * lengths[:, _CLOSE_BY - 1 : k - 1]
+        weights[:, _CLOSE_BY:][np.logical_or.accumulate(jumps, axis=1)] = 0
         return cls(points, copies, who[:, :k].astype(np.int64, order="C"), lengths[:, :k], weights)
 
     def thinned(self, fewest: int, search: Search) -> tuple["Neighbourhoods", int]:
@@ -63,6 +63,10 @@ class Neighbourhoods(NamedTuple):
         if growth <= 0:
             return float(n_features)
         return float(np.clip(ln((k - 2 / 3) / (i - 1 / 3)) / growth, 1, n_features))
+
+    def without_loners(self, groups: np.ndarray) -> np.ndarray:
+        """The groups, with NOISE for those of a single row."""
+        return np.where(np.bincount(groups, self.copies)[groups] > 1, groups, NOISE)
 
     def masses(self) -> np.ndarray:
         """The copies relative to the usual number, so that repeating every row changes nothing."""

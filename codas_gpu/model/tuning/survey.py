@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from codas_gpu.model.tuning.communities import communities
+from codas_gpu.model.tuning.islands import islands
 from codas_gpu.model.tuning.neighbourhoods import (
     NEIGHBOURS,
     Neighbourhoods,
@@ -15,7 +16,7 @@ from codas_gpu.model.tuning.neighbourhoods import (
     distinct,
     nearest_others,
 )
-from codas_gpu.model.tuning.radius import Radii, radii_for
+from codas_gpu.model.tuning.radius import radii_for
 from codas_gpu.model.tuning.valleys import valleys
 
 _MANY_DIMENSIONS = 5.5  # from here on, shared edges tell more than densities do
@@ -28,6 +29,7 @@ class Survey(NamedTuple):
     points: np.ndarray  # the different rows
     copies: np.ndarray  # how often each occurs
     groups: np.ndarray  # each one's group, from 0, or NOISE
+    has_islands: bool = False  # clusters so small that the sample may have missed many
     graph: Neighbourhoods | None = None  # where the groups were found by their densities
 
 
@@ -40,20 +42,25 @@ def survey(
     """
     points, copies = distinct(rows, weights)
     n = len(points)
-    groups, by_density = np.arange(n), None
     if n == 1:
-        return Survey(None, (0.0, np.inf), points, copies, groups)
+        return Survey(None, (0.0, np.inf), points, copies, np.arange(n))
     if n == 2 or (n <= NEIGHBOURS and copies.sum() >= 2 * n):  # a few values: each is a group
         gap = float(nearest_others(points, 1, search)[1].min())
-        radii = Radii(best=gap / 4, low=gap / 100, high=gap / 3)
+        return Survey(gap / 4, (gap / 100, gap / 3), points, copies, np.arange(n))
+
+    graph = Neighbourhoods.of(points, copies, search)
+    if found := islands(graph):
+        low, high = found.within, found.between / 2
+        return Survey(
+            min(1.5 * low, high), (low, high), points, copies, found.groups, has_islands=True
+        )
+
+    # Small clusters show their dimension only in the first few ranks.
+    dimension = max(graph.dimension(), graph.dimension(ranks=3))
+    if dimension >= _MANY_DIMENSIONS:
+        groups, wider, by_density = communities(graph), (graph, 1), None
     else:
-        graph = Neighbourhoods.of(points, copies, search)
-        # Clusters smaller than a neighbourhood show their dimension only in the first few ranks.
-        dimensions = max(graph.dimension(), graph.dimension(ranks=3))
-        if dimensions >= _MANY_DIMENSIONS:
-            groups, wider = communities(graph), (graph, 1)
-        else:
-            groups, by_density = valleys(graph, search), graph
-            wider = graph.thinned(_FEWEST_THINNED, search)
-        radii = radii_for(graph, wider, groups, dimensions, least)
-    return Survey(radii.best, (radii.low, radii.high), points, copies, groups, by_density)
+        groups, by_density = valleys(graph, search), graph
+        wider = graph.thinned(_FEWEST_THINNED, search)
+    best, low, high = radii_for(graph, wider, groups, dimension, least)
+    return Survey(best, (low, high), points, copies, groups, graph=by_density)

@@ -52,7 +52,7 @@ def valleys(graph: Neighbourhoods, search: Search, worth: float = 1) -> np.ndarr
         has_several = 3 * coarser.sizes.max() < 2 * len(levels)
         if has_several and len(regions.sizes) >= _CLUMPS * len(coarser.sizes):
             regions = coarser
-    return np.where(is_background(regions, levels), NOISE, regions.of_point)
+    return np.where(is_background(regions, levels, graph.dimension()), NOISE, regions.of_point)
 
 
 def _levels(graph: Neighbourhoods) -> np.ndarray:

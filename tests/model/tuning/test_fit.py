@@ -105,8 +105,10 @@ def test_a_background_is_noise_and_no_cluster(n_samples):
     assert model.n_clusters_ == 3 and np.mean(model.labels_[y < 0] < 0) > 0.6
 
 
-def test_the_tails_of_clouds_are_not_noise():
-    assert np.mean(CODAS().fit_predict(datasets.gaussian()[0]) < 0) < 0.005
+@pytest.mark.parametrize("d", [1, 2, 5])
+def test_the_tails_of_clouds_are_not_noise(rng, d):
+    X = 8 * rng.integers(4, size=(3000, 1)) + rng.normal(size=(3000, d))
+    assert np.mean(CODAS().fit_predict(X) < 0) < 0.005
 
 
 def test_far_objects_have_few_points(rng):
@@ -135,7 +137,7 @@ def test_near_duplicates(rng, radius):
     assert ari(X, np.r_[np.arange(300), np.full(1700, -1), np.arange(300)], radius=radius) == 1
 
 
-@pytest.mark.parametrize(("n_blobs", "d", "each"), [(10, 768, 100), (300, 128, 5), (500, 32, 20)])
+@pytest.mark.parametrize(("n_blobs", "d", "each"), [(10, 768, 100), (300, 128, 5), (3000, 32, 10)])
 def test_blobs(n_blobs, d, each):
     assert ari(*datasets.blobs(each * n_blobs, d, n_blobs)) >= 0.99
 
@@ -205,7 +207,7 @@ def test_fit_takes_two_rows():
 
 def test_evenly_spaced_threads():
     y, along = np.divmod(np.arange(300), 100)
-    distance = 3 + 1.2 * np.sqrt(along + 1)
+    distance = 3 + 0.12 * along
     angle = 0.55 * distance + 2 * np.pi * y / 3
     assert ari(distance[:, None] * np.c_[np.cos(angle), np.sin(angle)], y) == 1
 
