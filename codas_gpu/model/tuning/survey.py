@@ -50,10 +50,8 @@ def survey(
 
     graph = Neighbourhoods.of(points, copies, search)
     if found := islands(graph):
-        low, high = found.within, found.between / 2
-        return Survey(
-            min(1.5 * low, high), (low, high), points, copies, found.groups, has_islands=True
-        )
+        best, low, high = found.radii
+        return Survey(best, (low, high), points, copies, found.groups, has_islands=True)
 
     # Small clusters show their dimension only in the first few ranks.
     dimension = max(graph.dimension(), graph.dimension(ranks=3))

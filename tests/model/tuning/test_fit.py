@@ -142,6 +142,10 @@ def test_blobs(n_blobs, d, each):
     assert ari(*datasets.blobs(each * n_blobs, d, n_blobs)) >= 0.99
 
 
+def test_small_blobs_with_no_clean_gap():
+    assert ari(*datasets.blobs(5000, 8, 1000)) > 0.9
+
+
 @pytest.mark.parametrize("d", [1, 2, 4, 6, 10, 100])
 def test_one_cloud_is_one_cluster(rng, d):
     labels = CODAS().fit_predict(rng.normal(size=(3000, d)))
