@@ -27,7 +27,8 @@ SHUFFLES = 5
 CALL_ROWS = 100
 # HDBSCAN and PLSCAN take minutes on more than this many values, so they get the rows that fit.
 PEER_VALUES = 6000 * 384
-# These played no part in choosing the method or its constants.
+EVOC_FEATURES = 16  # it is made for embeddings, and raises an error on 2 or 3 features
+# These played no part in the first design. docs/quality.md says what was changed after seeing them.
 SET_ASIDE = [
     "a2",
     "chainlink",
@@ -85,7 +86,7 @@ def orders(case: Case) -> list[np.ndarray]:
 
 
 def scores(case: Case) -> list[list[float]]:
-    """For each of the COLUMNS, the score of each run."""
+    """For each of the COLUMNS that applies, the score of each run."""
 
     def score(method: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> float:
         return case.measure(case.y[..., rows], method(case.X[rows]))
@@ -94,11 +95,9 @@ def scores(case: Case) -> list[list[float]]:
     every = np.arange(len(case.X))
     some = np.sort(np.random.default_rng(0).permutation(every)[: PEER_VALUES // case.X.shape[1]])
     search = "brute" if case.X.shape[1] > 64 else "auto"  # the quicker way to the same result
-    peers = (
-        (HDBSCAN(algorithm=search, copy=True), some),
-        (PLSCAN(num_threads=1), some),
-        (EVoC(random_state=0), every),
-    )
+    peers = [(HDBSCAN(algorithm=search, copy=True), some), (PLSCAN(num_threads=1), some)]
+    if case.X.shape[1] >= EVOC_FEATURES:
+        peers.append((EVoC(random_state=0), every))
     with warnings.catch_warnings(action="ignore"):
         return ours + [[score(peer.fit_predict, rows)] for peer, rows in peers]
 
@@ -111,12 +110,12 @@ def report(cases: Iterable[Case], means: dict[str, Callable[[str], bool]]) -> No
         for case in cases:
             runs = scores(case)
             results[case.name] = [float(np.mean(each)) for each in runs]
-            yield [case.name, *(f"{x:.2f}" for x in (*results[case.name], min(runs[1])))]
+            yield [case.name, f"{min(runs[1]):.2f}", *(f"{x:.2f}" for x in results[case.name])]
         for title, selects in means.items():
             if chosen := [row for name, row in results.items() if selects(name)]:
-                yield [f"{title} ({len(chosen)})", *(f"{x:.3f}" for x in np.mean(chosen, 0)), ""]
+                yield [f"{title} ({len(chosen)})", "", *(f"{x:.3f}" for x in np.mean(chosen, 0))]
 
-    table(["Set", *COLUMNS, "Worst stream"], rows())
+    table(["Set", "Worst stream", *COLUMNS], rows())
 
 
 def folder(path: Path) -> Iterator[tuple[str, np.lib.npyio.NpzFile]]:
