@@ -1,16 +1,17 @@
 """The River front: one sample at a time, as a dict."""
 
+import struct
 from collections.abc import Hashable, Mapping
 from datetime import timedelta
-from decimal import Decimal
 from math import nan
-from numbers import Real
+from operator import itemgetter
 from threading import Lock
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from river.base import Clusterer
 
+from codas_gpu.backends.contract import DECLINED
 from codas_gpu.core.parameters import LARGEST_VALUE, VALUE_RULE, Parameters
 from codas_gpu.model.clock import NO_TIME, TIME_RULE, as_time
 from codas_gpu.model.input import checked
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 
 Features = Mapping[Hashable, Any]
 
-_NUMBERS = (int, float, np.bool_, Decimal, Real)  # the abstract class is slow, so it comes last
 _LEAST = -LARGEST_VALUE
 
 
@@ -87,39 +87,45 @@ class CODAS(Clusterer):
     def learn_one(self, x: Features, w: int = 1) -> None:
         """Learn one sample, or `w` of the same. A refused sample changes nothing."""
         with self._lock:
-            if self._model is not None and self.time_key is None and w == 1:
-                self._model.learn_one(_values(x, self._keys))
-                return
+            singles = self._model and self._model.singles
+            if singles and w == 1 and type(x) is dict and len(x) == self._plain_length:
+                try:
+                    if singles.learn(self._get_values(x)) != DECLINED:
+                        return
+                except (KeyError, struct.error):
+                    pass  # the checks below name the fault
             features, time = self._features(x), self._time(x)
             keys = self._keys or tuple(sorted(features, key=repr))
             if not keys:
                 raise ValueError("the first sample has no features")
             values = _values(features, keys)
             weighted = None if w == 1 else checked([values], w)
-            if self._model is None:
-                self._model, self._keys = Model.for_stream(self._parameters, len(keys), "cpu"), keys
+            model = self._model or self._begin(keys)
             if weighted is None:
-                self._model.learn_one(values, time)
+                model.learn_one(values, time)
             else:
-                self._model.learn(
-                    weighted._replace(times=None if time is None else np.array([time]))
-                )
+                model.learn(weighted._replace(times=None if time is None else np.array([time])))
 
     def predict_one(self, x: Features) -> int:
         """The cluster of the nearest core micro-cluster, or −1 outside its radius."""
         with self._lock:
             if self._model is None:
                 return -1
-            features = x if self.time_key is None else self._features(x)
-            return self._model.predict_one(_values(features, self._keys))
+            singles = self._model.singles
+            if singles and type(x) is dict and len(x) == self._plain_length:
+                try:
+                    if (label := singles.predict(self._get_values(x))) != DECLINED:
+                        return label
+                except (KeyError, struct.error):
+                    pass  # the checks below name the fault
+            return self._model.predict_one(_values(self._features(x), self._keys))
 
     def score_one(self, x: Features) -> float:
         """How odd the sample would be if it came next: 0 or more, and higher is odder."""
         with self._lock:
             if self._model is None:
                 return 0.0
-            features = x if self.time_key is None else self._features(x)
-            return abs(self._model.arrival_score(_values(features, self._keys)))
+            return abs(self._model.arrival_score(_values(self._features(x), self._keys)))
 
     def clusters(self) -> "pa.Table":
         """As `codas_gpu.CODAS.clusters`. A `center` follows the keys, sorted by their `repr`."""
@@ -155,6 +161,14 @@ class CODAS(Clusterer):
         centres = (dict(zip(self._keys, row, strict=True)) for row in table["center"].to_pylist())
         return dict(zip(table["cluster"].to_pylist(), centres, strict=True))
 
+    def _begin(self, keys: tuple[Hashable, ...]) -> Model:
+        self._model, self._keys = Model.for_stream(self._parameters, len(keys), "cpu"), keys
+        # A plain dict of just the features goes to the compiled code unchecked, as that checks its
+        # values faster. With one key, `itemgetter` would not give a tuple.
+        self._get_values = itemgetter(*keys)
+        self._plain_length = len(keys) if self.time_key is None and len(keys) > 1 else -1
+        return self._model
+
     def _time(self, x: Features) -> int | None:
         if self.time_key is None:
             return None
@@ -165,6 +179,8 @@ class CODAS(Clusterer):
 
     def _features(self, x: Features) -> Features:
         """The sample without its time."""
+        if self.time_key is None:
+            return x
         return {key: value for key, value in x.items() if key != self.time_key}
 
 
@@ -177,11 +193,19 @@ def _values(x: Features, keys: tuple[Hashable, ...]) -> list[float]:
         if type(value) is not float:
             if key not in x:
                 _refuse_keys(x, keys)
-            value = float(value) if isinstance(value, _NUMBERS) else nan
+            value = _as_float(value)
         if not _LEAST <= value <= LARGEST_VALUE:
             raise ValueError(f"feature {key!r} is {x[key]!r}; {VALUE_RULE}")
         values.append(value)
     return values
+
+
+def _as_float(value: Any) -> float:
+    """A number of any type as a float, just as `struct` takes it. Text and the like give NaN."""
+    try:
+        return struct.unpack("d", struct.pack("d", value))[0]
+    except struct.error:
+        return nan
 
 
 def _refuse_keys(x: Features, keys: tuple[Hashable, ...]) -> NoReturn:

@@ -101,6 +101,8 @@ def test_in_a_pipeline():
         ({"a": 1.0, "b": None}, "'b' is None"),
         ({"a": 1.0, "b": "2"}, "'b' is '2'"),
         ({"a": float("nan"), "b": 1.0}, "'a' is nan"),
+        ({"a": 1.0, "c": 1.0}, "'b' is missing, 'c' is new"),
+        ({"a": 10**400, "b": 1.0}, "'a' is 1000"),
         ({"a": 1e101, "b": 1.0}, "'a' is 1e"),
     ],
 )
@@ -108,6 +110,7 @@ def test_a_bad_sample_is_named_and_changes_nothing(radius, x, message):
     model = learned(CODAS(radius), [{"a": 0.0, "b": 0.0}])
     before = pickle.dumps(model)
     for method in model.learn_one, model.predict_one:
+        model.predict_one({"a": 0.0, "b": 0.0})  # opens the quick way
         with pytest.raises(ValueError, match=message):
             method(x)
     assert pickle.dumps(model) == before

@@ -57,9 +57,9 @@ class Neighbours(NamedTuple):
 class SingleSamples(Protocol):
     """A quick way to learn and predict one sample at a time, valid until any other call.
 
-    A sample is a sequence of unscaled floats of the right length, each within ±LARGEST_VALUE.
-    Either method may answer DECLINED, with nothing done. Both do so for a sample that scaling puts
-    out of range, and for one of length 0 under `scale="unit"`.
+    A sample is a sequence of unscaled numbers of the right length; anything else raises
+    `struct.error`. Either method may answer DECLINED, with nothing done. Both do so for a value
+    that is NaN or out of range, before or after scaling, and for length 0 under `scale="unit"`.
     """
 
     def learn(self, values: Sequence[float]) -> int:

@@ -51,7 +51,8 @@ class Model:
             snapshot, open_learner(backend, snapshot.state, snapshot.rules, like)
         )
         self._diagnosis = Diagnosis(self.parameters)
-        self._singles: RunOfSingles | None = None
+        # The quick way for single rows, while it is open. What it declines goes to `learn_one`.
+        self.singles: RunOfSingles | None = None
 
     @classmethod
     def for_stream(
@@ -93,10 +94,10 @@ class Model:
 
     def settle(self) -> RunningStream:
         """The stream, with the single samples accounted for and all due work done."""
-        if self._singles:
+        if self.singles:
             with Uninterrupted():
-                learned = self._singles.close()
-                self._singles = None
+                learned = self.singles.close()
+                self.singles = None
             self._diagnosis.note(self._stream, learned)
         self._stream.catch_up()
         return self._stream
@@ -130,7 +131,7 @@ class Model:
     @property
     def seen(self) -> int:
         """The number of rows so far, whatever their weights."""
-        return (self.settle() if self._singles else self._stream).clock.rows
+        return (self.settle() if self.singles else self._stream).clock.rows
 
     @property
     def is_tuning(self) -> bool:
@@ -200,7 +201,7 @@ class Model:
     def arrival_score(self, values: Sequence[float]) -> float:
         """The score that one row, which the caller has checked, would get if it came next."""
         stream, batch = self._stream, Batch(np.array([values], np.float64))
-        if not self._singles:  # single samples stop short of the next renewal of the landmarks
+        if not self.singles:  # single samples stop short of the next renewal of the landmarks
             stream.catch_up()
         refuse_overflow(batch, stream.scaling)
         return float(stream.history.landmarks.scores(batch, stream.learner)[0])
@@ -248,7 +249,7 @@ class Model:
 
         The caller gives a `time`, in microseconds, with every row or with none.
         """
-        if not (singles := self._singles):
+        if not (singles := self.singles):
             label = DECLINED
         else:
             label = singles.learn(values) if time is None else singles.learn_at(values, time)
@@ -256,7 +257,7 @@ class Model:
 
     def predict_one(self, values: Sequence[float]) -> int:
         """`predict` for one row, which the caller has checked."""
-        label = self._singles.predict(values) if self._singles else DECLINED
+        label = self.singles.predict(values) if self.singles else DECLINED
         return self._as_a_batch(self.predict, values) if label == DECLINED else label
 
     def _as_a_batch(
@@ -265,7 +266,7 @@ class Model:
         """Pass one row as a batch, and ready the quick way for the rows that follow."""
         times = None if time is None else np.array([time])
         label = int(method(Batch(np.array([values], np.float64), times=times))[0])
-        self._singles = RunOfSingles.opened(self._stream)
+        self.singles = RunOfSingles.opened(self._stream)
         return label
 
     def resolve(self, labels: Any) -> np.ndarray:

@@ -26,11 +26,12 @@ def enable(compiled: Any) -> None:
 def sources_read_by(module: str) -> list[Path]:
     """The files from which compiled code in `module` may take functions and constants.
 
-    They are `runtime/`, `core/`, and the module's own part of a layer, such as `backends/cpu/`.
+    They are `runtime/`, `core/`, the files at the top of the module's layer, and its own part of
+    that layer, such as `backends/cpu/`.
     """
     part = _PACKAGE.joinpath(*module.split(".")[1:3])
-    own = part.rglob("*.py") if part.is_dir() else part.parent.glob("*.py")
-    return sorted({*own, *_PACKAGE.glob("core/*.py"), *_PACKAGE.glob("runtime/*.py")})
+    shared = (_PACKAGE / "core", _PACKAGE / "runtime", part.parent)
+    return sorted({*part.rglob("*.py"), *(path for each in shared for path in each.glob("*.py"))})
 
 
 @cache

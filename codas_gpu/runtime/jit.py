@@ -44,3 +44,16 @@ def frozen(array: np.ndarray) -> np.ndarray:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def thawed(array: np.ndarray) -> np.ndarray:
+    """The reverse of `frozen`, for a kernel that reads but is compiled for writable arrays.
+
+    It copies only memory that really is read-only.
+    """
+    view = array.view()
+    try:
+        view.flags.writeable = True
+    except ValueError:
+        return array.copy()
+    return view

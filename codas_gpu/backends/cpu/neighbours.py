@@ -12,7 +12,7 @@ from codas_gpu.backends.cpu.index.meter import has_time
 from codas_gpu.backends.cpu.index.search import advance, look
 from codas_gpu.backends.cpu.index.shared import SharedIndex
 from codas_gpu.core.distance import distance
-from codas_gpu.runtime.jit import frozen, inline, kernel
+from codas_gpu.runtime.jit import frozen, inline, kernel, thawed
 
 PATIENCE = 5  # plans are tried if the search would cost this many times the planning
 _NEIGHBOUR_NS = 200  # the nominal cost of listing and ranking, for each neighbour found
@@ -25,7 +25,7 @@ def neighbours(queries: np.ndarray, points: np.ndarray, count: int, cutoff: floa
     if not (found.who.size and len(points) and cutoff > 0):
         return found
     is_among_themselves = queries is points
-    points = np.require(points, np.float64, ["C", "W"])  # the types that centres have
+    points = thawed(np.ascontiguousarray(points, np.float64))  # the types that centres have
     queries = frozen(points if is_among_themselves else np.ascontiguousarray(queries, np.float64))
     members = _without_surplus_copies(points, count)
     plan = _plan(queries, points, members, count, cutoff)

@@ -80,7 +80,8 @@ def _step(address: Any, learn: bool) -> int:
     (micro, room, watch, core_index, index), clusters, journal, sample, outcome = address[0]
     given, row, writable, is_scaled, mean, deviation = sample
     if is_scaled:
-        if not len(deviation) and distance(given[0], mean) == 0:
+        is_blank = not len(deviation) and distance(given[0], mean) == 0
+        if is_blank or not all_within(given[0], LARGEST_VALUE):
             return DECLINED
         scale(given, mean, deviation, writable)
     if not (has_room(index) and all_within(writable[0], LARGEST_VALUE)):

@@ -17,6 +17,7 @@ from codas_gpu.model.tuning.sampling import MOST_ROWS, hashes
 # With the spare room, the rows take at most 60 MB.
 _MOST_VALUES = 6_000_000
 _SPARE_ROOM = 1.25
+_GROWTH = 8  # of the buffer; pages that are not yet written take no memory
 
 
 class Kept(NamedTuple):
@@ -93,17 +94,21 @@ class KeptRows:
         self._hold(kept._replace(keys=keys, weights=weights).chosen(keys <= 1))
 
     def _append(self, new: Kept) -> None:
-        size = self._size + len(new.keys)
-        if size > _SPARE_ROOM * self._most:
-            both = zip(self._buffer.chosen(slice(self._size)), new, strict=True)
-            self._hold(_smallest(Kept(*map(np.concatenate, both)), self._most))
-            return
-        if size > len(self._buffer.keys):
-            room = min(2 * size, int(_SPARE_ROOM * self._most))
-            self._buffer = Kept(*(_enlarged(array, room) for array in self._buffer))
-        for array, values in zip(self._buffer, new, strict=True):
-            array[self._size : size] = values
-        self._size = size
+        """Copy each row that stays at most once, as wide rows make that the main cost."""
+        size, most_room = self._size + len(new.keys), int(_SPARE_ROOM * self._most)
+        buffer, start, largest_key = self._buffer, self._size, self._largest_key
+        if size > len(buffer.keys):
+            staying = np.arange(start)
+            if size > most_room:
+                keys = np.concatenate([buffer.keys[:start], new.keys])
+                chosen = np.arange(size)[_with_smallest_keys(keys, self._most)]
+                staying, new = chosen[chosen < start], new.chosen(chosen[chosen >= start] - start)
+                size, largest_key = len(chosen), float(keys[chosen].max())
+            room, start = min(_GROWTH * size, most_room), len(staying)
+            buffer = Kept(*(_with_room(array, staying, room) for array in buffer))
+        for array, values in zip(buffer, new, strict=True):
+            array[start:size] = values
+        self._buffer, self._size, self._largest_key = buffer, size, largest_key
 
     def _hold(self, kept: Kept) -> None:
         largest_key = float(kept.keys.max()) if len(kept.keys) >= self._most else 1.0
@@ -124,7 +129,8 @@ def _with_smallest_keys(keys: np.ndarray, most: int) -> np.ndarray | slice:
     return np.flatnonzero(chosen)
 
 
-def _enlarged(array: np.ndarray, length: int) -> np.ndarray:
+def _with_room(array: np.ndarray, chosen: np.ndarray, length: int) -> np.ndarray:
+    """A new array of `length` rows that begins with the chosen ones."""
     larger = np.empty((length, *array.shape[1:]), array.dtype)
-    larger[: len(array)] = array
+    np.take(array, chosen, axis=0, out=larger[: len(chosen)], mode="clip")  # "raise" would buffer
     return larger

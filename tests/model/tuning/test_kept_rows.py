@@ -16,7 +16,7 @@ def test_a_whole_inputs_sample_is_bounded_spread_out_and_the_same_from_chunks():
     X, sampler = np.arange(200_000.0)[:, None], Sampler(1)
     for chunk in np.array_split(X, 37):
         sampler.add(chunk)
-    rows, positions = Sample.of(checked(X))
+    rows, positions, _ = Sample.of(checked(X))
     assert_same_bits(sampler.sample().rows, rows)
     assert len(rows) == MOST_ROWS and np.bincount(positions // 20_000).min() > 0.09 * MOST_ROWS
 
