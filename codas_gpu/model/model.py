@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from codas_gpu.backends.contract import DECLINED
+from codas_gpu.backends.contract import DECLINED, Neighbours
 from codas_gpu.backends.memory import in_memory_of
 from codas_gpu.core.parameters import BACKENDS, LARGEST_COUNT, Parameters, Rules
 from codas_gpu.core.scaling import Scaling
@@ -69,8 +69,12 @@ class Model:
 
         Unless `parameters.needs_sample`, the sample is not read, and may have no rows.
         """
-        searcher = cls.for_stream(parameters, sample.rows.shape[1], backend, like).learner
-        snapshot, surveyed = for_whole(parameters, sample, searcher.neighbours)
+
+        def search(*arguments: Any) -> Neighbours:
+            searcher = cls.for_stream(parameters, sample.rows.shape[1], backend, like).learner
+            return searcher.neighbours(*arguments)
+
+        snapshot, surveyed = for_whole(parameters, sample, search)
         model = cls(snapshot, backend, like)
         if surveyed and model._stream.tuner:
             model._stream.tuner.remember(*surveyed)
