@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 FIRST_REVIEW = 10  # samples
 # The next review comes when the samples have grown by a share that rises with the cost of one:
-# a quarter up to _CHEAP samples, a half while the kept rows are all there is, and then all again.
-_CHEAP = 1024
+# an eighth up to _FEW_VALUES, a quarter up to _CHEAP samples, and otherwise a half. Once the stream
+# has outgrown the kept rows, it must double.
+_FEW_VALUES, _CHEAP = 2**17, 1024
 # Under a half-life, reviews go on at intervals of this many times the total count.
 _TURNOVER, _SHORTEST_INTERVAL = 2, 256
 
@@ -29,10 +30,11 @@ class Schedule(NamedTuple):
     window_seen: int = 0
     window_limit: int = 0
 
-    def next_due(self, seen: int, mass: int, capacity: int, forgets: bool) -> int:
+    def next_due(self, seen: int, mass: int, capacity: int, n_features: int, forgets: bool) -> int:
         """When the review after one at `seen` is due. `mass` is the total count."""
         age = seen - self.origin
-        interval = age // 4 if age < _CHEAP else age // 2 if age < capacity else age
+        parts = 8 if age * n_features < _FEW_VALUES else 4 if age < _CHEAP else 2
+        interval = age // parts if age < max(capacity, _CHEAP) else age
         if forgets:
             interval = min(interval, max(_TURNOVER * mass, _SHORTEST_INTERVAL))
         return seen + max(interval, FIRST_REVIEW // 2)

@@ -27,6 +27,7 @@ class Tuner:
     def __init__(self, tuning: Tuning) -> None:
         self.given, self.schedule, kept = tuning
         self._capacity = kept_capacity(self.given, kept.rows.shape[1])
+        self._n_features = kept.rows.shape[1]
         self.rows = KeptRows(kept, self._capacity)
         self._surveyed: tuple[np.ndarray, Survey] | None = None
 
@@ -106,7 +107,9 @@ class Tuner:
     def _next_due(self, seen: int, mass: int, half_life: object) -> int:
         if None not in (self.given.radius, self.given.min_samples) and not self.given.all_given:
             return _GROWTH_FOR_LINK * seen
-        return self.schedule.next_due(seen, mass, self._capacity, half_life is not None)
+        return self.schedule.next_due(
+            seen, mass, self._capacity, self._n_features, half_life is not None
+        )
 
     def _growth(self, seen: int, mass: int, half_life: object) -> float:
         most = mass + self._next_due(seen, mass, half_life) - seen

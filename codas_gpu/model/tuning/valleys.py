@@ -17,7 +17,7 @@ from codas_gpu.model.tuning.regions import Regions, merged, patches
 from codas_gpu.runtime.jit import kernel
 
 # Depths and bars are differences of level: 1 is a factor of e in density.
-_CLOUD_BARS = 0.25, 0.37
+_CLOUD_BARS = 0.25, 0.31, 0.37
 # Otherwise the bar is _BAR + _THREAD_BAR / dimension, as each dimension offers ways round a dip.
 _BAR, _THREAD_BAR = 0.29, 0.75
 _FEWEST_THINNED = 72  # points from which to read that dimension
