@@ -12,7 +12,7 @@ def test_the_papers_measures_on_a_worked_example():
     assert (result["accuracy"], result["purity"], result["assigned"]) == (5 / 8, 7 / 8, 6 / 8)
 
 
-@pytest.mark.parametrize("n, classes", [(2, 2), (9, 3), (60, 50), (500, 7), (20_000, 3)])
+@pytest.mark.parametrize("n, classes", [(9, 3), (60, 50), (500, 7), (20_000, 3)])
 @pytest.mark.parametrize("seed", range(3))
 def test_the_adjusted_measures_are_scikit_learns(n, classes, seed):
     rng = np.random.default_rng(seed)
@@ -21,6 +21,12 @@ def test_the_adjusted_measures_are_scikit_learns(n, classes, seed):
     result = measures(truth, labels)
     assert result["ari"] == pytest.approx(adjusted_rand_score(truth, labels), abs=1e-12)
     assert result["ami"] == pytest.approx(adjusted_mutual_info_score(truth, labels), abs=1e-9)
+
+
+def test_two_samples_that_both_labellings_keep_apart_agree():
+    """scikit-learn 1.6 gives an AMI of 0 here, and 1.9 gives 1."""
+    result = measures([0, 1], [1, 0])
+    assert result["ari"] == result["ami"] == 1
 
 
 def test_counts_stand_for_repeated_samples():

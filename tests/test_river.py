@@ -65,7 +65,8 @@ def test_rivers_silhouette_takes_the_centres():
     for x in samples:
         model.learn_one(x)
     for x in samples:
-        silhouette.update(x, model.predict_one(x), model.centers)
+        if (label := model.predict_one(x)) >= 0:
+            silhouette.update(x, label, model.centers)
     assert len(model.centers) == model.n_clusters == 3 and silhouette.get() < 0.3
 
 

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 from decimal import Decimal
+from importlib.metadata import version
 
 import numpy as np
 import pyarrow as pa
@@ -361,6 +362,8 @@ def test_slow_imports_are_left_out(command, unused):
     script = [sys.executable, "-X", "importtime", "-m", "codas_gpu", *command.split()]
     log = subprocess.run(script, capture_output=True, text=True, check=True).stderr
     imported = {line.split("|")[-1].strip().rpartition(".")[0] for line in log.splitlines()}
+    if version("pyarrow").startswith("17."):
+        imported.discard("pandas")  # this release tries to import it again at every conversion
     assert "codas_gpu" in imported and not imported & set(unused.split())
 
 

@@ -53,6 +53,8 @@ def test_clusters_that_meet_merge_and_one_that_parts_splits(rules, kind, gaps):
     before = model.predict([[-gaps[0] / 2, 0], [gaps[0] / 2, 0]])
     after = model.partial_fit(X[5000:]).predict([[-gaps[1] / 2, 0], [gaps[1] / 2, 0]])
     events = [(e["event"], e["cluster"], e["other"]) for e in told(model, 5000)]
+    if kind == "split":  # the part that left may since have merged into a fragment with a lower id
+        events = [(name, *model.resolve(ids).tolist()) for name, *ids in events]
     assert (kind, max(*before, *after), min(*before, *after)) in events
     assert len(events) == 1 if rules else len(events) <= 3
 
