@@ -11,7 +11,7 @@ from itertools import combinations
 from pathlib import Path
 
 import numpy as np
-from harness import Stream, rounded, run, table, third_party
+from harness import Stream, fixed, rounded, run, table, third_party
 from matplotlib.figure import Figure
 from sklearn.cluster import DBSCAN
 
@@ -77,7 +77,7 @@ def chameleon(data: Path) -> Iterator[Stream]:
     """DS1 to DS3, with the parameters that the author suggests."""
     for name in ("DS1", "DS2", "DS3"):
         for file in third_party(data / "paper" / f"{name.lower()}.npz"):
-            parameters = {"radius": float(file["radius"]), "min_samples": int(file["min_samples"])}
+            parameters = fixed(float(file["radius"]), int(file["min_samples"]))
             yield Stream(name, file["X"], file["y"], parameters)
 
 
