@@ -28,7 +28,7 @@ def partition(index: int) -> np.ndarray:
 
 
 def rates_on(workers: int) -> dict[str, float]:
-    model = CODAS(datasets.blob_radius(FEATURES), backend="cpu")
+    model = CODAS(datasets.blob_radius(FEATURES), 5, 1.5, backend="cpu")
     loopback = {"host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(n_workers=workers, threads_per_worker=1, **loopback) as local, Client(local):
         parts = map(delayed(partition), range(PARTITIONS))
@@ -62,10 +62,10 @@ def quality_row(name: str, X: np.ndarray, y: np.ndarray, model: CODAS) -> list[s
 
 def quality(data: Path) -> None:
     """Adjusted Rand index at the author's parameters: mean and deviation over 20 orders."""
-    sets = [("blobs", *datasets.blobs(8000, 32, 200), CODAS(datasets.blob_radius(32)))]
+    sets = [("blobs", *datasets.blobs(8000, 32, 200), CODAS(datasets.blob_radius(32), 5, 1.5))]
     for name in "chainlink", "ds1", "ds2", "ds3", "gaussian", "spiral":
         for file in third_party(data / "paper" / f"{name}.npz"):
-            model = CODAS(float(file["radius"]), int(file["min_samples"]))
+            model = CODAS(float(file["radius"]), int(file["min_samples"]), 1.5)
             sets.append((name, file["X"], file["y"], model))
     header = ["Set", "Sequential", *(f"{shards} shards" for shards in SHARDS)]
     table(header, (quality_row(*each) for each in sets))

@@ -30,7 +30,7 @@ _CLUSTER_SHARE = 0.01
 # samples, so a young stream goes on for this many samples, or until its count has grown fivefold.
 _SHORTEST_INTERVAL = 4096
 # Up to this many values, copying all centres is quicker than choosing the landmarks among them.
-_MOST_UNSIFTED_VALUES = 2**21
+_MOST_UNSIFTED_VALUES = 2**16
 
 
 class Standings(NamedTuple):

@@ -25,6 +25,7 @@ def use_threads(patch, count):
         patch.setattr(module, "thread_count", lambda: count)
     patch.setattr(pipeline, "PIECE_NS", 0)
     patch.setattr(pipeline, "LEAST_ROW_NS", 0)
+    patch.setattr(pipeline, "CHANGE_NS", 0)
     patch.setattr(shared, "LEAST_SHARE_NS", 0)
     patch.setattr(screen, "screen_ahead", lambda *given: pieces.append(screen_ahead(*given)))
     return pieces
