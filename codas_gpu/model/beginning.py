@@ -1,14 +1,17 @@
 """Models that have learned nothing yet: one for a stream, and one for a whole input."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from codas_gpu.core.parameters import LARGEST_COUNT, Parameters
 from codas_gpu.core.state import State
+from codas_gpu.engine.learner import Learner
 from codas_gpu.model.clock import Clock
 from codas_gpu.model.history.assembly import blank_history
 from codas_gpu.model.snapshot import Snapshot, Tuning
+from codas_gpu.model.tuning.given_link import suited_to_link
 from codas_gpu.model.tuning.kept_rows import capacity
-from codas_gpu.model.tuning.neighbourhoods import Search
 from codas_gpu.model.tuning.sampling import Sample
 from codas_gpu.model.tuning.schedule import Schedule
 from codas_gpu.model.tuning.starting import first_rules, first_scaling, radius_for, scaling_of_whole
@@ -32,7 +35,7 @@ def for_stream(parameters: Parameters, n_features: int) -> Snapshot:
 
 
 def for_whole(
-    parameters: Parameters, sample: Sample, search: Search
+    parameters: Parameters, sample: Sample, new_learner: Callable[[], Learner]
 ) -> tuple[Snapshot, tuple[np.ndarray, Survey] | None]:
     """A model whose scaling and radius suit the sample; and the rows and survey that chose them."""
     n_features = sample.rows.shape[1]
@@ -46,7 +49,9 @@ def for_whole(
         teaching = sample.without_blanks(scaling)
         rows, _, weights = teaching if len(teaching.rows) else sample
         least = (parameters.min_samples or 0) * len(rows) / _most_mass(parameters, sample)
-        surveyed = rows, survey(samples := scaling.apply(rows), search, least, weights)
+        samples, learner = scaling.apply(rows), new_learner()
+        found = survey(samples, learner.neighbours, least, weights)
+        surveyed = rows, suited_to_link(found, parameters, least, learner)
         rules = rules._replace(radius=radius_for(surveyed[1], samples))
     tuning = Tuning.begun(parameters, Schedule(due=LARGEST_COUNT, whole=True), n_features)
     snapshot = snapshot._replace(rules=rules, scaling=scaling)

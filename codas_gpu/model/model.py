@@ -7,11 +7,12 @@ only read. All others must be called alone.
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from codas_gpu.backends.contract import DECLINED, Neighbours
+from codas_gpu.backends.contract import DECLINED
 from codas_gpu.backends.memory import in_memory_of
 from codas_gpu.core.parameters import BACKENDS, LARGEST_COUNT, Parameters, Rules
 from codas_gpu.core.scaling import Scaling
@@ -69,12 +70,8 @@ class Model:
 
         Unless `parameters.needs_sample`, the sample is not read, and may have no rows.
         """
-
-        def search(*arguments: Any) -> Neighbours:
-            searcher = cls.for_stream(parameters, sample.rows.shape[1], backend, like).learner
-            return searcher.neighbours(*arguments)
-
-        snapshot, surveyed = for_whole(parameters, sample, search)
+        new_stream = partial(cls.for_stream, parameters, sample.rows.shape[1], backend, like)
+        snapshot, surveyed = for_whole(parameters, sample, lambda: new_stream().learner)
         model = cls(snapshot, backend, like)
         if surveyed and model._stream.tuner:
             model._stream.tuner.remember(*surveyed)

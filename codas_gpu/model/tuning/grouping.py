@@ -69,6 +69,16 @@ def grouping(
     return Grouping(None if given.link else groups, least, _best_link(links, scores[row]))
 
 
+def best_score(
+    found: Survey, state: State, radius: float, count: int | None, link: float, search: Search
+) -> float:
+    """How near the plain rules come to the survey's groups, with this `count` or the best one."""
+    holders = search(found.points, state.centres, _HOLDERS, radius * radius).who
+    options = np.array([count]) if count else _counts_from(2, state.counts)
+    agreement = Agreement(found, holders, state, radius, search)
+    return float(agreement.with_drift(options, np.array([link])).max())
+
+
 def _regrouped(
     graph: Neighbourhoods, holders: np.ndarray, counts: np.ndarray, search: Search
 ) -> np.ndarray:

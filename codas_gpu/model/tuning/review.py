@@ -11,6 +11,7 @@ from codas_gpu.core.parameters import Parameters, Rules
 from codas_gpu.core.scaling import Scaling
 from codas_gpu.core.state import Membership
 from codas_gpu.engine.learner import Learner
+from codas_gpu.model.tuning.given_link import suited_to_link
 from codas_gpu.model.tuning.grouping import grouping
 from codas_gpu.model.tuning.handover import after_rebuild, settled_clusters
 from codas_gpu.model.tuning.kept_rows import Kept
@@ -52,6 +53,8 @@ def review(learner: Learner, evidence: Evidence, limit: int) -> Verdict | None:
         copies = kept.copies()
         least = (given.min_samples or 0) * int(copies.sum()) / max(int(learner.counts().sum()), 1)
         found = survey(rows, learner.neighbours, least, copies)
+        if evidence.may_replay:
+            found = suited_to_link(found, given, least, learner)
     if found and given.radius is None and evidence.may_replay:
         low, high = found.radii
         if scaling is not evidence.scaling or not low <= rules.radius <= high:

@@ -152,6 +152,12 @@ def test_values_given_at_the_start_or_to_recluster_stay(pinned, tmp_path):
         assert np.all(model.micro_labels_[model.micro_counts_ >= model.min_samples_] >= 0)
 
 
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_the_radius_is_chosen_to_suit_a_given_link(method):
+    file = np.load(data_file("paper/ds3.npz"))
+    assert ari(getattr(CODAS(link=1.5), method)(file["X"]), file["X"], file["y"]) > 0.8
+
+
 def test_a_radius_and_a_count_keep_the_papers_link_where_it_suits():
     X = datasets.gaussian(5000)[0]
     model, papers = CODAS(0.7, 8), CODAS(0.7, 8, 1.5)
