@@ -2,12 +2,15 @@
 
 import signal
 import sys
+from functools import partial
 from itertools import count
 
 import numpy as np
 import pytest
 
-from codas_gpu import CODAS
+from codas_gpu import CODAS, datasets
+from codas_gpu.core.parameters import Parameters
+from codas_gpu.model.model import Model
 from tests.equivalence import assert_same_state, start
 from tests.streams import STREAMS
 
@@ -89,12 +92,17 @@ FAILURES = {
 
 
 @pytest.mark.parametrize("error", FAILURES)
-@pytest.mark.parametrize("name", ["forgetting-2", "forgetting-24", "all_found-50"])
+@pytest.mark.parametrize("name", ["forgetting-2", "forgetting-24", "all_found-50", "tuned"])
 def test_a_failure_at_any_moment_leaves_the_model_of_the_samples_seen(name, error):
-    X, parameters = STREAMS[name](700)
+    if name == "tuned":
+        X = datasets.mixed(150)[0]
+        begin = partial(Model.for_stream, Parameters(half_life=60), 2, "cpu")
+    else:
+        X, parameters = STREAMS[name](700)
+        begin = partial(start, X, parameters, "cpu")
 
     def learn_until(moment):
-        model = start(X, parameters, "cpu")
+        model = begin()
         profile, moments = failing_at(moment, *FAILURES[error])
         sys.setprofile(profile)
         try:
@@ -109,7 +117,7 @@ def test_a_failure_at_any_moment_leaves_the_model_of_the_samples_seen(name, erro
     stops = set()
     for moment in np.random.default_rng(0).permutation(n_moments)[:80]:
         model, _ = learn_until(moment)
-        expected = start(X, parameters, "cpu")
+        expected = begin()
         expected.learn(X[: model.seen])
         assert_same_state(model, expected)
         stops.add(model.seen)
