@@ -134,10 +134,6 @@ class Model:
         """The number of rows so far, whatever their weights."""
         return (self.settle() if self.singles else self._stream).clock.rows
 
-    @property
-    def is_tuning(self) -> bool:
-        return self.settle().tuner is not None
-
     def state(self) -> State:
         return self.learner.state()
 

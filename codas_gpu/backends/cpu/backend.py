@@ -13,7 +13,7 @@ from codas_gpu.backends.cpu.core_view import CoreView
 from codas_gpu.backends.cpu.index import grid, tree
 from codas_gpu.backends.cpu.index.shared import SharedIndex
 from codas_gpu.backends.cpu.live_index import LiveIndex
-from codas_gpu.backends.cpu.micro import ROOM, Micro, enlarged
+from codas_gpu.backends.cpu.micro import ROOM, Micro
 from codas_gpu.backends.cpu.neighbours import neighbours
 from codas_gpu.backends.cpu.pipeline import committed
 from codas_gpu.backends.cpu.prediction import nearest_core
@@ -23,6 +23,7 @@ from codas_gpu.core.clusters import Clusters
 from codas_gpu.core.parameters import Rules
 from codas_gpu.core.scaling import Scaling
 from codas_gpu.core.state import Membership, State
+from codas_gpu.runtime.arrays import enlarged
 from codas_gpu.runtime.jit import frozen
 
 # The watch's margin, in radii or in reaches if those are shorter. On a grid it is the widest for

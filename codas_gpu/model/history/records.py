@@ -3,6 +3,7 @@
 import numpy as np
 
 from codas_gpu.core.parameters import LARGEST_VALUE, SMALLEST_RADIUS
+from codas_gpu.core.ranges import all_between
 from codas_gpu.core.state import State
 from codas_gpu.model.clock import Clock
 from codas_gpu.model.history.ledger import (
@@ -76,15 +77,11 @@ def is_valid(records: Records, state: State, clock: Clock) -> bool:
         and renewal["due"][0] > state.seen
         and len(events) == min(totals["n_events"][0], MOST_EVENTS)
         and np.isfinite(micro["row_sum"]).all()
-        and _within(clusters["origin"], NONE, len(clusters) - 1)
-        and _within(micro["exemplars"], NONE, clock.rows - 1)
-        and _within(events["kind"], 0, len(KINDS) - 1)
+        and all_between(clusters["origin"], NONE, len(clusters) - 1)
+        and all_between(micro["exemplars"], NONE, clock.rows - 1)
+        and all_between(events["kind"], 0, len(KINDS) - 1)
         and landmarks.dtype == np.float64
         and landmarks.shape[1:] == state.centres.shape[1:]
-        and _within(landmarks, -2 * LARGEST_VALUE, 2 * LARGEST_VALUE)
-        and _within(renewal["radius"], SMALLEST_RADIUS, LARGEST_VALUE)
+        and all_between(landmarks, -2 * LARGEST_VALUE, 2 * LARGEST_VALUE)
+        and all_between(renewal["radius"], SMALLEST_RADIUS, LARGEST_VALUE)
     )
-
-
-def _within(values: np.ndarray, low: float, high: float) -> bool:
-    return bool(np.all((low <= values) & (values <= high)))

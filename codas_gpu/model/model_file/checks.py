@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from codas_gpu.core.parameters import LARGEST_COUNT, LARGEST_VALUE, Rules
+from codas_gpu.core.ranges import all_between
 from codas_gpu.core.scaling import Scaling
 from codas_gpu.core.state import State
 from codas_gpu.model.clock import NO_TIME
@@ -80,9 +81,7 @@ def is_count(value: Any) -> bool:
 
 def _holds(values: np.ndarray, dtype: type, low: Any, high: Any) -> bool:
     """Whether the array has this type, and all its values are in this range. NaN is in none."""
-    if values.dtype != dtype:
-        return False
-    return not values.size or bool(low <= values.min() and values.max() <= high)
+    return values.dtype == dtype and all_between(values, low, high)
 
 
 def require(holds: bool | np.bool, what: str) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 from codas_gpu.backends.contract import Samples
 from codas_gpu.backends.memory import to_host
 from codas_gpu.model.tuning.sampling import MOST_ROWS, hashes
+from codas_gpu.runtime.arrays import enlarged
 
 # With the spare room, the rows take at most 60 MB.
 _MOST_VALUES = 6_000_000
@@ -105,7 +106,7 @@ class KeptRows:
                 staying, new = chosen[chosen < start], new.chosen(chosen[chosen >= start] - start)
                 size, largest_key = len(chosen), float(keys[chosen].max())
             room, start = min(_GROWTH * size, most_room), len(staying)
-            buffer = Kept(*(_with_room(array, staying, room) for array in buffer))
+            buffer = Kept(*(enlarged(array, room, staying) for array in buffer))
         for array, values in zip(buffer, new, strict=True):
             array[start:size] = values
         self._buffer, self._size, self._largest_key = buffer, size, largest_key
@@ -127,10 +128,3 @@ def _with_smallest_keys(keys: np.ndarray, most: int) -> np.ndarray | slice:
     chosen = keys < largest
     chosen[np.flatnonzero(keys == largest)[: most - np.count_nonzero(chosen)]] = True
     return np.flatnonzero(chosen)
-
-
-def _with_room(array: np.ndarray, chosen: np.ndarray, length: int) -> np.ndarray:
-    """A new array of `length` rows that begins with the chosen ones."""
-    larger = np.empty((length, *array.shape[1:]), array.dtype)
-    np.take(array, chosen, axis=0, out=larger[: len(chosen)], mode="clip")  # "raise" would buffer
-    return larger
