@@ -3,9 +3,9 @@
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Protocol
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -25,12 +25,6 @@ _QUOTED = r'[",;\t\r\n]'  # a spreadsheet may take any of these for the delimite
 _ROW_GROUP_BYTES = 2**24
 
 Write = Callable[[Sequence[pa.ChunkedArray], Sequence[np.ndarray]], None]
-
-
-class _Format(Protocol):
-    def write(self, carried: Sequence[pa.ChunkedArray], added: Sequence[np.ndarray]) -> None: ...
-
-    def close(self) -> None: ...
 
 
 def suffix(path: str) -> str:
@@ -70,59 +64,45 @@ def open_table(
         taken.add(name)
         fields.append(field.with_name(name))
     schema = pa.schema([*fields, *((name, pa.from_numpy_dtype(added[name])) for name in names)])
-    with ExitStack() as stack:
-        direct = kind in TEXT_SUFFIXES and not is_pipe(path) and mode
-        file: IO[bytes]
-        if direct:
-            file = stack.enter_context(open(path, direct))
+    direct = kind in TEXT_SUFFIXES and not is_pipe(path) and mode
+    with open(path, direct) if direct else output_file(path) as file:
+        if kind in TEXT_SUFFIXES:
+            existing = path if direct and file.tell() else None
+            yield _text(file, schema.names, "\t" if kind == ".tsv" else ",", existing)
         else:
-            file = stack.enter_context(output_file(path))
-        table: _Format
-        if kind == ".npy":
-            table = _Npy(file, added)
-        elif kind == ".parquet":
-            table = _Parquet(file, schema)
-        else:
-            table = _Text(file, schema.names, "\t" if kind == ".tsv" else ",")
-            table.begin(path if direct and file.tell() else None)
-        stack.callback(table.close)
-        yield table.write
+            with _npy(file, added) if kind == ".npy" else _parquet(file, schema) as write:
+                yield write
 
 
-class _Text:
-    def __init__(self, file: IO[bytes], names: list[str], delimiter: str) -> None:
-        self._file, self._delimiter = file, delimiter
-        cells = _escaped(pa.chunked_array([names], pa.string())).to_pylist()
-        self._header = (delimiter.join(cells) + "\n").encode()
-
-    def begin(self, existing: str | None) -> None:
-        """Write the header, or check that of the `existing` file which the rows will follow."""
-        if existing is None:
-            self._file.write(self._header)
-            self._file.flush()
-            return
-        with open(existing, "rb") as file:
-            if file.read(len(self._header)) != self._header:
+def _text(file: IO[bytes], names: list[str], delimiter: str, existing: str | None) -> Write:
+    """Writes the header, or checks that of the `existing` file which the rows will follow."""
+    cells = _escaped(pa.chunked_array([names], pa.string())).to_pylist()
+    header = (delimiter.join(cells) + "\n").encode()
+    if existing is None:
+        file.write(header)
+        file.flush()
+    else:
+        with open(existing, "rb") as earlier:
+            if earlier.read(len(header)) != header:
                 raise InputError(f"{existing} has other columns, so rows cannot be added to it.")
-            file.seek(-1, os.SEEK_END)
-            if file.read() != b"\n":  # a run was killed in the middle of a line
-                self._file.write(b"\n")
+            earlier.seek(-1, os.SEEK_END)
+            if earlier.read() != b"\n":  # a run was killed in the middle of a line
+                file.write(b"\n")
 
-    def write(self, carried: Sequence[pa.ChunkedArray], added: Sequence[np.ndarray]) -> None:
+    def write(carried: Sequence[pa.ChunkedArray], added: Sequence[np.ndarray]) -> None:
         *first, last = *carried, *(pa.chunked_array([values]) for values in added)
         last = last.combine_chunks().dictionary_encode(null_encoding="encode")  # few labels differ
         ends = pc.binary_join_element_wise(_escaped(pa.chunked_array([last.dictionary])), "", "\n")
         lines = ends.take(last.indices)
         if first:
-            lines = pc.binary_join_element_wise(*map(_escaped, first), lines, self._delimiter)
+            lines = pc.binary_join_element_wise(*map(_escaped, first), lines, delimiter)
         for chunk in lines.chunks:  # an array's strings lie end to end in its last buffer
             _, offsets, data = chunk.buffers()
             edges = np.frombuffer(offsets, np.int32)[chunk.offset :]
-            self._file.write(data[edges[0] : edges[len(chunk)]])
-        self._file.flush()
+            file.write(data[edges[0] : edges[len(chunk)]])
+        file.flush()
 
-    def close(self) -> None:
-        pass
+    return write
 
 
 def _escaped(cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -144,50 +124,43 @@ def _any(cells: pa.ChunkedArray, pattern: str) -> bool:
     return bool(pc.any(pc.match_substring_regex(cells, pattern)).as_py())
 
 
-class _Parquet:
-    def __init__(self, file: IO[bytes], schema: pa.Schema) -> None:
-        from pyarrow.parquet import ParquetWriter  # slow to import
+@contextmanager
+def _parquet(file: IO[bytes], schema: pa.Schema) -> Iterator[Write]:
+    from pyarrow.parquet import ParquetWriter  # slow to import
 
-        self._writer, self._schema = ParquetWriter(file, schema), schema
-        self._waiting: list[pa.Table] = []
-        self._bytes = 0
+    waiting, size = list[pa.Table](), 0
 
-    def write(self, carried: Sequence[pa.ChunkedArray], added: Sequence[np.ndarray]) -> None:
-        table = pa.Table.from_arrays([*carried, *added], schema=self._schema)
-        self._waiting.append(table)
-        self._bytes += max(table.nbytes, 2**10 * table.num_columns)  # a pipe's rows come singly
-        if self._bytes >= _ROW_GROUP_BYTES:
-            self._flush()
+    def write(carried: Sequence[pa.ChunkedArray], added: Sequence[np.ndarray]) -> None:
+        nonlocal waiting, size
+        waiting.append(table := pa.Table.from_arrays([*carried, *added], schema=schema))
+        size += max(table.nbytes, 2**10 * table.num_columns)  # a pipe's rows come singly
+        if size >= _ROW_GROUP_BYTES:
+            group, waiting, size = waiting, [], 0
+            writer.write_table(pa.concat_tables(group).combine_chunks())
 
-    def _flush(self) -> None:
-        waiting, self._waiting, self._bytes = self._waiting, [], 0
-        if waiting:
-            self._writer.write_table(pa.concat_tables(waiting).combine_chunks())
-
-    def close(self) -> None:
-        with self._writer:
-            self._flush()
+    with ParquetWriter(file, schema) as writer:
+        try:
+            yield write
+        finally:
+            if waiting:
+                writer.write_table(pa.concat_tables(waiting).combine_chunks())
 
 
-class _Npy:
+@contextmanager
+def _npy(file: IO[bytes], added: np.dtype) -> Iterator[Write]:
     """One added field makes a plain array, and several make a structured one."""
+    dtype, count = added[0] if len(added.descr) == 1 else added, 0
+    header = np.lib.format.header_data_from_array_1_0(np.empty(0, dtype))
 
-    def __init__(self, file: IO[bytes], added: np.dtype) -> None:
-        self._file, self._count = file, 0
-        self._dtype = added[0] if len(added.descr) == 1 else added
-        self._write_header()
+    def write(carried: Sequence[pa.ChunkedArray], added: Sequence[np.ndarray]) -> None:
+        nonlocal count
+        rows = added[0] if len(added) == 1 else np.rec.fromarrays(list(added), dtype)
+        file.write(np.ascontiguousarray(rows, dtype).data)
+        count += len(rows)
 
-    def write(self, carried: Sequence[pa.ChunkedArray], added: Sequence[np.ndarray]) -> None:
-        rows = added[0] if len(added) == 1 else np.rec.fromarrays(list(added), self._dtype)
-        self._file.write(np.ascontiguousarray(rows, self._dtype).data)
-        self._count += len(rows)
-
-    def close(self) -> None:
-        self._file.seek(0)
-        self._write_header()  # NumPy leaves room in it for the first axis to grow
-
-    def _write_header(self) -> None:
-        descr = np.lib.format.dtype_to_descr(self._dtype)
-        np.lib.format.write_array_header_1_0(
-            self._file, {"descr": descr, "fortran_order": False, "shape": (self._count,)}
-        )
+    np.lib.format.write_array_header_1_0(file, header)
+    try:
+        yield write
+    finally:
+        file.seek(0)  # NumPy leaves room in the header for the first axis to grow
+        np.lib.format.write_array_header_1_0(file, header | {"shape": (count,)})
