@@ -7,17 +7,16 @@ import re
 import sys
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from codas_gpu.cli.tables.ahead import ahead
 from codas_gpu.cli.tables.source import InputError
 
 LONGEST_LINE = 2**24  # bytes; 65,536 features of 25 characters take a tenth of it
 HEAD_BYTES = 2**20  # a file's first piece is small, because it is read more than once
 BLOCK_BYTES = 2**23
-_PIPE_BYTES = 2**16
 _WIDE_LINE = re.compile(rb"[^\r\n]*+\s*+[^\r\n]{65536}")  # the second line has 64 KiB or more
 _CODECS = {
     "gzip": rb"\x1f\x8b",
@@ -105,10 +104,17 @@ class Lines:
             raise InputError(f"{self.name} is not {self._encoding} text: {error}.") from None
 
     def _reads(self) -> Iterator[bytes]:
-        with _Pipe(self._path) if self.is_pipe else open(self._path, "rb") as file:
+        """Whatever has arrived: one line of a slow pipe, or megabytes of a file."""
+        source = sys.stdin.fileno() if self._path == "-" else self._path
+        with io.BufferedReader(io.FileIO(source, closefd=self._path != "-"), HEAD_BYTES) as file:
+            if self.is_pipe and sys.platform == "linux":
+                import fcntl
+
+                with suppress(OSError):  # a larger pipe lets a fast sender fill larger pieces
+                    fcntl.fcntl(file, fcntl.F_SETPIPE_SZ, HEAD_BYTES)
             start = file.peek()
             codec = next((name for name, magic in _CODECS.items() if re.match(magic, start)), None)
-            read, size = (pa.input_stream(file, codec) if codec else file).read, HEAD_BYTES
+            read, size = pa.input_stream(file, codec).read if codec else file.read1, HEAD_BYTES
             try:
                 while data := read(size):
                     # A piece has a fixed cost for every column, so long lines get larger ones.
@@ -120,32 +126,6 @@ class Lines:
                 if error.errno:  # a fault of the system, and not of the content
                     raise
                 raise InputError(f"{self.name} is a damaged {codec} file: {error}.") from None
-
-
-class _Pipe(io.RawIOBase):
-    """Reads whatever has arrived: one line of a slow pipe, or megabytes of a fast one."""
-
-    def __init__(self, path: str) -> None:
-        def reads() -> Iterator[bytes]:
-            # A reader of its own, because Python cannot exit while a thread holds sys.stdin.
-            with open(
-                sys.stdin.fileno() if path == "-" else path, "rb", 0, closefd=path != "-"
-            ) as file:
-                yield from iter(lambda: file.read(_PIPE_BYTES), b"")
-
-        self._arrivals = ahead(reads(), BLOCK_BYTES // _PIPE_BYTES // 2 + 1, may_hang=True)
-        self._unread = memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def peek(self) -> memoryview:
-        self._unread = self._unread or memoryview(b"".join(next(self._arrivals, [])))
-        return self._unread
-
-    def read(self, size: int = BLOCK_BYTES) -> bytes:
-        data, self._unread = self.peek()[:size], self._unread[size:]
-        return bytes(data)
 
 
 def after_last_line(data: bytes, stop: int) -> int:

@@ -1,13 +1,13 @@
 """Several inputs as one stream of rows."""
 
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
 
-from codas_gpu.cli.tables.ahead import ahead
 from codas_gpu.cli.tables.cells import as_column, as_text
 from codas_gpu.cli.tables.columns import Features
 from codas_gpu.cli.tables.formats import input_files
@@ -45,12 +45,7 @@ class Stream:
     def chunks(self, starts: Sequence[int | None] = (), carry: bool = False) -> Iterator[Chunk]:
         """Each input from its row in `starts`, if given, and not at all where that is None."""
         chunks = self._read(starts or [0] * len(self.tables), carry)
-        if self.is_pipe:
-            yield from chunks
-            return
-        with closing(ahead(chunks, 1, may_hang=False)) as ready:
-            for (chunk,) in ready:
-                yield chunk
+        return chunks if self.is_pipe else _prefetched(chunks)
 
     @contextmanager
     def naming(self, chunk: Chunk) -> Iterator[None]:
@@ -64,7 +59,7 @@ class Stream:
                 f"{error.column + 1}: scaled, the value is beyond the limit; {VALUE_RULE}."
             ) from None
 
-    def _read(self, starts: Sequence[int | None], carry: bool) -> Generator[Chunk, None, None]:
+    def _read(self, starts: Sequence[int | None], carry: bool) -> Iterator[Chunk]:
         for input, (table, start) in enumerate(zip(self.tables, starts, strict=True)):
             if start is None:
                 continue
@@ -93,6 +88,15 @@ class Stream:
 def feature_rows(paths: Sequence[str], options: Options | None = None) -> Iterator[np.ndarray]:
     """The features of the inputs' valid rows, in order, as float32 or float64 arrays."""
     return (chunk.samples for chunk in Stream(paths, options or Options()).chunks())
+
+
+def _prefetched(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    """Parses the next chunk in a thread, while the caller learns this one."""
+    with ThreadPoolExecutor(1, "codas-gpu-reader") as thread:
+        coming = thread.submit(next, chunks, None)
+        while chunk := coming.result():
+            coming = thread.submit(next, chunks, None)
+            yield chunk
 
 
 def _by_name(options: Options, first: Table) -> Options:
