@@ -12,11 +12,15 @@ import pyarrow.compute as pc
 from codas_gpu.cli.tables.spelling import PLAIN_NUMBER, WRAPPING
 from codas_gpu.model.clock import LARGEST_SECONDS, NO_TIME, times_or_none
 
-LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+_LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 
 
 def is_numeric(type: pa.DataType) -> bool:
     return pa.types.is_integer(type) or pa.types.is_floating(type) or pa.types.is_decimal(type)
+
+
+def is_vectors(type: pa.DataType) -> bool:
+    return isinstance(type, _LIST_TYPES) and is_numeric(type.value_type)
 
 
 def matrix(
@@ -59,13 +63,14 @@ def as_floats(cells: pa.ChunkedArray, decimal: str = ".") -> pa.ChunkedArray:
 
 def loose_numbers(texts: Sequence[pa.ChunkedArray]) -> np.ndarray:
     """Columns of text side by side, read with either decimal mark, with NaN for other cells."""
-    cells = pa.chunked_array([chunk for column in texts for chunk in column.chunks])  # in one pass
+    cells = pa.chunked_array([chunk for column in texts for chunk in column.chunks])
+    cells = pa.chunked_array([cells.combine_chunks()])  # one pass, however many columns there are
     return as_floats(pc.replace_substring(cells, ",", ".")).to_numpy().reshape(len(texts), -1).T
 
 
 def as_lists(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """Any column as lists. Text is cut into items, at commas or at spaces."""
-    if isinstance(cells.type, LIST_TYPES):
+    if isinstance(cells.type, _LIST_TYPES):
         return cells
     cells = as_text(cells)
     if pc.any(pc.match_substring_regex(pc.utf8_slice_codeunits(cells, 0, 16), "[('\"]")).as_py():
@@ -93,7 +98,7 @@ def as_times(cells: pa.ChunkedArray) -> np.ndarray:
 
 def as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """Any column as strings; nested values as JSON."""
-    if isinstance(cells.type, LIST_TYPES) and is_numeric(cells.type.value_type):
+    if is_vectors(cells.type):
         lists = cells.cast(pa.list_(pa.string()))
         if not pc.list_flatten(lists).null_count:
             return pc.binary_join_element_wise("[", pc.binary_join(lists, ", "), "]", "")
@@ -116,9 +121,12 @@ def _without_nulls(value: Any) -> Any:
 
 
 def _stacked(columns: Sequence[pa.ChunkedArray]) -> np.ndarray:
-    batches = pa.Table.from_arrays(columns, names=[""] * len(columns)).to_batches()
-    parts = [batch.to_tensor(null_to_nan=True).to_numpy() for batch in batches if len(batch)]
-    return parts[0] if len(parts) == 1 else np.concatenate(parts or [np.empty((0, len(columns)))])
+    table = pa.Table.from_arrays(columns, names=[""] * len(columns))
+    # NumPy turns columns into rows several times faster than Arrow, and joins the parts meanwhile.
+    batches = filter(len, table.to_batches())
+    parts = [batch.to_tensor(null_to_nan=True, row_major=False).to_numpy() for batch in batches]
+    rows = np.empty(table.shape, parts[0].dtype if parts else float)
+    return np.concatenate(parts, out=rows) if parts else rows
 
 
 def _unpacked(lists: pa.ChunkedArray, width: int) -> np.ndarray:

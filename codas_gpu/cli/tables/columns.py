@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from codas_gpu.cli.tables.cells import LIST_TYPES, as_lists, is_numeric, loose_numbers, matrix
+from codas_gpu.cli.tables.cells import as_lists, is_numeric, is_vectors, loose_numbers, matrix
 from codas_gpu.cli.tables.source import InputError, Options, Source
-from codas_gpu.cli.tables.spelling import Evidence
+from codas_gpu.cli.tables.spelling import kind_of
 from codas_gpu.model.columns import Kind, folded, judge_numbers, listed, vector_width
 from codas_gpu.model.input import MOST_FEATURES
 
@@ -180,11 +180,10 @@ def _kinds(
         if is_numeric(field.type) or (source.is_text and len(head) and is_plain[at]):
             kinds[at] = Kind.IDS if field.name in index else Kind.NUMBERS
         elif field.type in _TEXT_TYPES:
-            kind = Evidence(head[at].to_pylist()).kind
+            kind = kind_of(head[at].to_pylist())
             kinds[at] = kind if source.is_text or kind is Kind.VECTORS else Kind.TEXT
         else:
-            is_vectors = isinstance(field.type, LIST_TYPES) and is_numeric(field.type.value_type)
-            kinds[at] = Kind.VECTORS if is_vectors else Kind.OTHER
+            kinds[at] = Kind.VECTORS if is_vectors(field.type) else Kind.OTHER
         if kinds[at] is Kind.VECTORS:
             widths[at] = vector_width(
                 pc.list_value_length(as_lists(head[at])).fill_null(0).to_numpy()

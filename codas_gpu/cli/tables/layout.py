@@ -10,6 +10,10 @@ from codas_gpu.cli.tables.spelling import COMMENT, is_list, is_missing, is_numbe
 from codas_gpu.cli.tables.splitting import split
 from codas_gpu.model.input import MOST_FEATURES
 
+ADVICE = (
+    "Give --header if the row has the columns' names, --no-header if it is data, --skip-rows if "
+    "the table begins further down, or --delimiter if its cells are divided in another way."
+)
 _DELIMITERS = "\t;|, "  # a tie goes to the earlier
 _PUNCTUATION = re.compile("[\t;|,]")
 
@@ -23,172 +27,132 @@ class Layout(NamedTuple):
 
 
 class _Row(NamedTuple):
+    at: int  # its position among all rows, blank ones too
     cells: list[str]
-    filled: list[int]  # the positions of the cells that are not blank
-    numbers: set[int]  # and of those that hold a number or a list of numbers
+    used: int  # the number of cells up to the last that is not blank
+    numbers: dict[int, str]  # the cells that hold a number or a list of numbers, by position
+
+
+class _Cut:
+    """The lines as one delimiter cuts them. The data are rows with numbers, of the usual width."""
+
+    def __init__(self, text: str, delimiter: str) -> None:
+        self.delimiter, self.rows = delimiter, list[_Row]()
+        for position, cells in enumerate(split(text, delimiter)):
+            filled = {at: cell for at, cell in enumerate(map(str.strip, cells)) if cell}
+            numbers = {at: cell for at, cell in filled.items() if is_number(cell) or is_list(cell)}
+            if filled:
+                self.rows.append(_Row(position, cells, max(filled) + 1, numbers))
+        # Of two widths that are equally common, the greater: a row is more often short than long.
+        widths = Counter(len(row.cells) for row in self.rows if row.numbers)
+        last = len(self.rows[-1].cells) if self.rows else 0
+        self.width = max(widths, key=lambda width: (widths[width], width), default=last)
+        self.data = [row for row in self.rows if row.numbers and len(row.cells) == self.width]
+        self.used = max((row.used for row in self.data), default=0)
 
 
 def find_layout(name: str, lines: list[str], options: Options, final: bool) -> Layout | None:
     """None if more lines are needed, unless these are `final`."""
     text = "".join("\n" if COMMENT.match(line) else line for line in lines)
-    widest = {each: max(line.count(each) for line in ["", *lines]) for each in _DELIMITERS}
-    present = options.delimiter or [each for each in _DELIMITERS if each in text] or "\t"
-    if widest.get(present[0], 0) > 2 * MOST_FEATURES:
+    # Where there are no tabs, they read each line as a single cell.
+    tried = options.delimiter or [each for each in _DELIMITERS if each in text or each == "\t"]
+    if any(line.count(each) > 2 * MOST_FEATURES for line in lines for each in tried if each != " "):
         raise InputError(f"{name} has far more cells than the limit of {MOST_FEATURES:,} features.")
-    # Tabs are always tried: where there are none, that reads each line as a single cell.
-    tried = options.delimiter or dict.fromkeys(["\t", *present])
-    readings = [_Reading(text, each) for each in tried if widest.get(each, 0) <= 2 * MOST_FEATURES]
-    readings = [r for r in readings if r.data and (options.delimiter or not r.cuts_up_text(text))]
-    if best := max(readings, key=_Reading.merit, default=None):
-        return best.layout(name, lines, options) if final or best.is_sure(options) else None
-    if not final:
+    cut = max((_Cut(text, each) for each in tried), key=lambda cut: _fit(cut, "\t" in text))
+    if not cut.data:
+        return _without_rows(name, cut, len(lines)) if final else None
+    named = _row_of_names(cut)
+    first = named or next(row for row in cut.rows if not _is_title(row, cut))
+    if (is_header := options.header) is None:
+        is_header = bool(named) or _is_header(first, cut)
+    if not final and len(cut.data) == 1 and _needs_next_row(cut, is_header, options):
         return None
-    *titles, header = [line for line in text.splitlines() if line.strip(" \t,;")] or [""]
-    if titles and (_PUNCTUATION.search("".join(titles)) or not _PUNCTUATION.search(header)):
+    fits = cut.used <= len(first.cells) and first.used <= cut.width
+    if is_header is None or (is_header and not fits):
         raise InputError(
-            f"{name} has no numeric column in its first {len(lines):,} lines. If the table begins "
+            f"{name}, row {options.skip_rows + first.at + 1} can be read two ways: "
+            f"{cut.delimiter.join(first.cells)[:60]!r}. {ADVICE}"
+        )
+    names = [cell.strip() for cell in first.cells + [""] * cut.width][: cut.width]
+    rows_above = first.at + is_header
+    above = "".join(cell for row in cut.rows if row.at < rows_above for cell in row.cells)
+    lines_above = rows_above + len(re.findall(r"\r\n?|\n", above))
+    return Layout(cut.delimiter, cut.width, names if is_header else None, rows_above, lines_above)
+
+
+def _fit(cut: _Cut, has_tabs: bool) -> tuple[bool, bool, int, bool]:
+    """Rows of one width count most, then a row of names, then the digits in cells of numbers."""
+    digits = 0
+    for row in cut.data:
+        # Spaces cut numbers out of dates and text too, but leave the real delimiter behind.
+        words = "".join(cell for at, cell in enumerate(row.cells) if at not in row.numbers)
+        if not (cut.delimiter == " " and words and (has_tabs or _PUNCTUATION.search(words))):
+            digits += sum(map("".join(row.numbers.values()).count, "0123456789"))
+    if not digits:
+        return False, False, 0, cut.width > 1
+    widths = [len(row.cells) for row in cut.rows if row.at >= cut.data[0].at]
+    is_named = cut.width > 1 and _row_of_names(cut) is not None
+    return 2 * widths.count(cut.width) > len(widths), is_named, digits, cut.width > 1
+
+
+def _row_of_names(cut: _Cut) -> _Row | None:
+    """The first above the data. Any further one, such as units, is then faulty, and not lost."""
+    counts = sorted(len(row.numbers) for row in cut.data)
+    usual = counts[len(counts) // 2]
+    data = next(row for row in cut.data if 2 * len(row.numbers) > usual)
+    above = cut.rows[: cut.rows.index(data) + 1]
+    found = [
+        # A blank line sets a title apart, unless the row after it may be data with one bad cell.
+        (usual > 1 and below.at > row.at + 1, row)
+        for row, below in pairwise(above)
+        if not row.numbers
+        and cut.used <= row.used <= cut.width
+        and not all(is_missing(row.cells[at]) for at in data.numbers)
+    ]
+    return min(found)[1] if found else None
+
+
+def _is_title(row: _Row, cut: _Cut) -> bool:
+    """Above a table without a row of names, only a single cell of text is surely a title."""
+    text = row.cells[0]
+    is_text = row.used == 1 and not (row.numbers or is_missing(text) or _PUNCTUATION.search(text))
+    # Under a single cell, 1,5 may be one number rather than two.
+    return is_text and not is_number(cut.delimiter.join(cut.data[0].cells))
+
+
+def _is_header(row: _Row, cut: _Cut) -> bool | None:
+    """Whether a first row that is no row of names is a header. None if it can be read two ways."""
+    if not row.numbers:
+        return False if all(map(is_missing, row.cells)) else None
+    cells = list(row.numbers.values())
+    if not all(map(str.isdecimal, cells)) or any(a >= b for a, b in pairwise(map(float, cells))):
+        return False
+    # Rising whole numbers may be names. They stand out if few below them have as many digits.
+    below = [each.numbers for each in cut.data if each.at > row.at]
+    pairs = [
+        (each.get(at, "").lstrip("-"), cell) for each in below for at, cell in row.numbers.items()
+    ]
+    stands_out = 10 * sum(a.isdecimal() and len(a) == len(b) for a, b in pairs) < len(pairs)
+    are_positions = cells == list(map(str, range(len(cells))))
+    if are_positions and (not row.cells[0] or (stands_out and len(cells) > 2)):
+        return True  # pandas names columns by their positions, and gives its index no name
+    return None if stands_out or (are_positions and len(cells) > 2) else False
+
+
+def _needs_next_row(cut: _Cut, is_header: bool | None, options: Options) -> bool:
+    """Whether a pipe's only row with numbers may be a header, a title or a faulty row."""
+    row = cut.data[0]
+    may_be_title = not is_header and cut.delimiter == " " and len(row.numbers) < cut.width
+    may_be_faulty = options.skip_invalid and any(map(is_missing, row.cells))
+    return is_header is None or may_be_title or may_be_faulty
+
+
+def _without_rows(name: str, cut: _Cut, n_lines: int) -> Layout:
+    """Lines without numbers are a table only if they end with its header."""
+    if any(len(row.cells) >= cut.width for row in cut.rows[:-1]):
+        raise InputError(
+            f"{name} has no numeric column in its first {n_lines:,} lines. If the table begins "
             "further down, give --skip-rows; if it has an unusual delimiter, give --delimiter."
         )
-    delimiter = next((each for each in present if each in header), "\t")
-    names = [cell.strip() for cell in split(header, delimiter)[0]] if header else []
-    return Layout(delimiter, len(names), names, 0, len(lines))  # a table without rows
-
-
-class _Reading:
-    """The lines as one delimiter cuts them."""
-
-    def __init__(self, text: str, delimiter: str) -> None:
-        self.delimiter, self.rows = delimiter, []
-        for cells in split(text, delimiter):
-            filled = [at for at, cell in enumerate(cells) if cell.strip()]
-            numbers = {at for at in filled if is_number(cells[at]) or is_list(cells[at])}
-            self.rows.append(_Row(cells, filled, numbers))
-        # Of two widths that are equally common, the greater: a row is more often short than long.
-        widths = Counter(len(row.cells) for row in self.rows if row.numbers)
-        self.width = max(widths, key=lambda width: (widths[width], width), default=0)
-        self.data = [row for row in self.rows if row.numbers and len(row.cells) == self.width]
-        if self.data:
-            counts = Counter(at for row in self.data for at in row.numbers)
-            most = max(counts.values())
-            self.numeric = {at for at, count in counts.items() if 2 * count >= most}
-            self.used = max(row.filled[-1] + 1 for row in self.data)  # a row may end in delimiters
-            clean = next((row for row in self.data if row.numbers >= self.numeric), self.data[0])
-            self.first = self.rows.index(clean)
-            self.header = self._find_header()
-
-    def cuts_up_text(self, text: str) -> bool:
-        """Spaces cut numbers out of dates and text too, but leave the real delimiter behind."""
-        words = ("".join(r.cells[at] for at in r.filled if at not in r.numbers) for r in self.data)
-        cut = (bool(each and ("\t" in text or _PUNCTUATION.search(each))) for each in words)
-        return self.delimiter == " " and 2 * sum(cut) > len(self.data)
-
-    def merit(self) -> tuple[bool, bool, int]:
-        """Regular rows count most, then a header that fits, then the text made into numbers."""
-        regular = 2 * len(self.data) >= sum(bool(row.filled) for row in self.rows[self.first :])
-        fits = self.header is not None and 1 < len(self.rows[self.header].cells) == self.width
-        numbers = [row.cells[at].strip() for row in self.data for at in row.numbers]
-        # Undivided lines count only if they are lists: "10,20" is two numbers rather than one.
-        return regular, fits, sum(map(len, numbers if self.width > 1 else filter(is_list, numbers)))
-
-    def is_sure(self, options: Options) -> bool:
-        """Whether a pipe can start. A lone row with numbers may be faulty, a title or a header."""
-        row, *more = self.data
-        is_faulty = options.skip_invalid and any(map(is_missing, row.cells))
-        is_title = self.delimiter == " " and len(row.numbers) < self.width
-        is_header = len(row.cells) > 2 and _counts_up(row) and options.header is None
-        return bool(more) or not (is_faulty or (self.header is None and (is_title or is_header)))
-
-    def layout(self, name: str, lines: list[str], options: Options) -> Layout:
-        header = None if options.header is False else self.header
-        start = self._start_without_header() if header is None else header + 1
-        if header is None and options.header is not False:
-            place = f"{name}, row {options.skip_rows + start + 1}"
-            if options.header or self._numbers_are_names(place, start):
-                header, start = start, start + 1
-            elif start and not options.delimiter and self._may_be_one_column(start):
-                raise InputError(
-                    f"{place}: {lines[start].strip()!r} can be read two ways. Give "
-                    "--delimiter ';' if it is one number, or --delimiter , if it is two."
-                )
-        cells = "".join(cell for row in self.rows[:start] for cell in row.cells)
-        n_lines = start + len(re.findall(r"\r\n?|\n", cells))
-        names = None if header is None else self.rows[header].cells
-        if not names and options.header is None and start and lines[n_lines - 1].startswith("#"):
-            comment = split(lines[n_lines - 1].lstrip("# "), self.delimiter)[0]  # numpy.savetxt's
-            if len(comment) == self.width and not any(map(is_number, comment)):
-                names = comment
-        if names:
-            names = [cell.strip() for cell in [names[0].removeprefix("#") or names[0], *names[1:]]]
-            if self.used <= len(names) and not any(names[self.width :]):
-                names = (names + [""] * self.width)[: self.width]
-        return Layout(self.delimiter, len(names or self.data[0].cells), names, start, n_lines)
-
-    def _find_header(self) -> int | None:
-        """The nearest row of names above the data, or the first of several on top of each other.
-
-        The rows below it, such as units, are then faulty data and are never lost silently. Nor does
-        a header that does not fit its rows pass for a title.
-        """
-        named = {
-            at: row
-            for at, row in enumerate(self.rows[: self.first])
-            if not (row.numbers or all(map(is_missing, row.cells)))
-            and (row.filled != [0] or self.used == 1)  # a spreadsheet pads a title with delimiters
-        }
-        fitting = {at for at, row in named.items() if row.filled[-1] < self.width}
-        fitting = {at for at in fitting if self.used <= len(named[at].cells)}
-        tabular = {at for at, row in named.items() if not self._is_sentence(row)}
-        header = max(fitting or tabular, default=None)
-        while header and header - 1 in fitting & tabular:
-            if len(named[header - 1].filled) < len(named[header].filled):
-                break
-            header -= 1
-        return header
-
-    def _is_sentence(self, row: _Row) -> bool:
-        text, data = self.delimiter.join(row.cells), self.delimiter.join(self.data[0].cells)
-        spaced = self.delimiter + " "
-        is_words = re.fullmatch(r"[A-Z][a-z]+( [a-z]+)+", text) and self.delimiter == " "
-        return bool(is_words) or (spaced in text and spaced not in data)
-
-    def _start_without_header(self) -> int:
-        """The first clean row, or the faulty rows of data just above it."""
-        start = self.first
-        for at in reversed([at for at in range(self.first) if self.rows[at].filled]):
-            row = self.rows[at]
-            if not (row.numbers & self.numeric or is_missing(row.cells[0])):
-                break
-            start = at
-        return start
-
-    def _numbers_are_names(self, place: str, start: int) -> bool:
-        """Names may be rising whole numbers, as pandas' 0, 1, 2 are. Ask, if they could be data."""
-        row = self.rows[start]
-        cells = {at: row.cells[at].strip() for at in sorted(row.numbers)}
-        below = [each.cells for each in self.rows[start + 1 :] if each.numbers >= row.numbers]
-        if not (below and cells and all(map(str.isdecimal, cells.values()))):
-            return False
-        pairs = [(each[at].strip(" -"), cell) for each in below for at, cell in cells.items()]
-        unlike = 10 * sum(a.isdecimal() and len(a) == len(b) for a, b in pairs) < len(pairs)
-        rising = len(cells) > 1 and all(a < b for a, b in pairwise(map(float, cells.values())))
-        counts_up = _counts_up(row)
-        if counts_up and (not row.cells[0] or len(cells) >= (3 if unlike else 8)):
-            return True
-        signs = counts_up + rising + unlike  # each may be chance, and two too among a few rows
-        if (counts_up and len(cells) >= 3) or (signs >= 2 and len(below) >= 3):
-            raise InputError(
-                f"{place} can be read two ways, as the columns' names or as data: "
-                f"{self.delimiter.join(row.cells)[:60]!r}. Give --header or --no-header."
-            )
-        return False
-
-    def _may_be_one_column(self, start: int) -> bool:
-        """Lines such as 1,5 may be one column under its name, or two columns under a title."""
-        lines = (self.delimiter.join(row.cells) for row in self.data)
-        above = self.rows[start - 1]
-        is_name = len(above.filled) == len(above.cells) == 1
-        return is_name and all(re.fullmatch(r"-?\d+,\d+", line) for line in lines)
-
-
-def _counts_up(row: _Row) -> bool:
-    return all(row.cells[at].strip() == str(count) for count, at in enumerate(sorted(row.numbers)))
+    names = [cell.strip() for row in cut.rows[-1:] for cell in row.cells]
+    return Layout(cut.delimiter, cut.width, names, 0, n_lines)

@@ -33,7 +33,7 @@ class Block(NamedTuple):
     rows: np.ndarray  # the features, with NaN for whatever is not a number
     cells: Callable[[int], pa.ChunkedArray]  # a column, by its position in the input
     numbers: np.ndarray | range  # each row's number as a spreadsheet shows it, from 1
-    faults: Mapping[int, str]  # the rows that are wrong as a whole, by position, and why
+    faults: Mapping[int, str]  # the rows that are wrong as a whole, by number, and why
     share: float  # of the input, read so far
     unterminated: bool = False  # the block is a last line that has no line end
 

@@ -1,6 +1,7 @@
 """How people write numbers, lists, missing values and comments."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 from codas_gpu.model.columns import Kind
@@ -23,7 +24,6 @@ _LIST = re.compile(
 _MISSING = re.compile(
     r"|[-–—?.]+|[+-]?(?:nan|inf|infinity)|n/?a|n\.a\.|null|none|\\n|#n/a|#[a-z/0]+[!?]|#{2,}", re.I
 )
-_ENOUGH_VALUES = 200
 
 
 def is_number(cell: str) -> bool:
@@ -38,28 +38,19 @@ def is_missing(cell: str) -> bool:
     return _MISSING.fullmatch(cell.strip()) is not None
 
 
-class Evidence:
+def kind_of(cells: Iterable[str | None]) -> Kind:
     """Whether a column of text cells holds numbers, lists of numbers or text.
 
     It compares how many *different* values there are of each kind. A thousand cells of "offline"
     thus do not hide the readings among them, and one book called "1984" makes no number column.
     """
-
-    def __init__(self, cells: Iterable[str | None] = ()) -> None:
-        self._seen: dict[Kind, set[int]] = {Kind.NUMBERS: set(), Kind.VECTORS: set()}
-        self._seen[Kind.TEXT] = set()  # last, so that it loses a tie
-        self.kind, self.is_settled = Kind.EMPTY, False
-        self.add(cells)
-
-    def add(self, cells: Iterable[str | None]) -> None:
-        for cell in cells:
-            if self.is_settled:
-                return
-            if cell is not None and not is_missing(cell):
-                other = Kind.VECTORS if is_list(cell) else Kind.TEXT
-                self._seen[Kind.NUMBERS if is_number(cell) else other].add(hash(cell))
-                self.kind = max(self._seen, key=lambda kind: len(self._seen[kind]))
-                self.is_settled = len(self._seen[self.kind]) >= _ENOUGH_VALUES
+    counts = Counter(
+        Kind.NUMBERS if is_number(cell) else Kind.VECTORS if is_list(cell) else Kind.TEXT
+        for cell in set(cells)
+        if cell and not is_missing(cell)
+    )
+    # A tie goes to the earlier.
+    return max(Kind.EMPTY, Kind.NUMBERS, Kind.VECTORS, Kind.TEXT, key=counts.__getitem__)
 
 
 def why_not_a_number(cell: str) -> str:

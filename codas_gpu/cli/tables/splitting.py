@@ -2,7 +2,6 @@
 
 import codecs
 import re
-from collections import defaultdict
 from collections.abc import Callable
 
 import pyarrow as pa
@@ -10,6 +9,7 @@ from pyarrow import csv
 
 from codas_gpu.cli.tables.lines import after_last_line
 
+_END = "\uffff"  # not a character, so in no text
 _WORD = re.compile(rb'(?:"[^"]*"|\S)+')
 
 
@@ -41,29 +41,33 @@ def parse(
     )
 
 
-def parse_as_text(data: bytes, delimiter: str, width: int) -> tuple[pa.Table, dict[int, list[str]]]:
-    """The rows that have `width` cells, and the cells of each other row, by its position."""
-    by_width: dict[int, dict[int, str]] = defaultdict(dict)
+def parse_as_text(data: bytes, delimiter: str, width: int) -> tuple[pa.Table, dict[int, str]]:
+    """The rows that have `width` cells, and the text of each other row, by its position."""
+    others: dict[int, str] = {}
 
     def keep(row: csv.InvalidRow) -> str:
-        by_width[row.actual_columns][row.number - 1] = row.text
+        others[row.number - 1] = row.text
         return "skip"
 
     data = data.removeprefix(codecs.BOM_UTF8) or b"\n"  # Arrow refuses to parse nothing
     table = parse(data, delimiter, [pa.string()] * width, on_misshapen=keep)
-    others: dict[int, list[str]] = {}
-    for count, texts in by_width.items():
-        rows = parse("\n".join([*texts.values(), ""]).encode(), delimiter, [pa.string()] * count)
-        cells = pa.concat_arrays([chunk for column in rows for chunk in column.chunks]).to_pylist()
-        others |= {at: cells[row :: len(rows)] for row, at in enumerate(texts)}
-    return table, dict(sorted(others.items()))
+    return table, others
 
 
 def split(text: str, delimiter: str) -> list[list[str]]:
-    """Each row's cells, however many it has."""
-    table, others = parse_as_text(tidied(text.encode(), delimiter), delimiter, 1)
-    singles = iter(table[0].to_pylist())
-    return [others.get(at) or [next(singles)] for at in range(len(table) + len(others))]
+    """Each row's cells, however many it has.
+
+    Arrow wants rows of one width, so it gets each cell on a line, and a mark after each row.
+    """
+    lines = tidied(text.encode(), delimiter).splitlines()
+    column = f"\n{_END}\n".encode().join(lines).replace(delimiter.encode(), b"\n") + b"\n"
+    rows: list[list[str]] = [[]]
+    for cell in parse_as_text(column, delimiter, 1)[0][0].to_pylist():
+        if cell == _END:
+            rows.append([])
+        else:  # within quotes, delimiters and line ends are text
+            rows[-1].append(cell.replace("\n", delimiter).replace(_END.center(3, delimiter), "\n"))
+    return rows
 
 
 def tidied(data: bytes, delimiter: str) -> bytes:

@@ -109,10 +109,11 @@ class Table:
                 if not self._skip_invalid:
                     if row and source.is_pipe:  # the rows before it will not come again
                         yield chunk.part(0, row), block
-                    other = "" if row in block.faults else "--exclude to leave the column out, or "
+                    is_cell = numbers[row] not in block.faults
+                    other = "--exclude to leave the column out, or " if is_cell else ""
                     raise InputError(
                         f"{fault}. Mend it, or give {other}--skip-invalid to label such rows -1."
-                        + ("" if done + row else source.remedy)
+                        + ("" if done + row else f" {source.remedy}".rstrip())
                     )
                 self.first_invalid = self.first_invalid or fault
             yield chunk, block
@@ -120,8 +121,8 @@ class Table:
 
     def _explain(self, block: Block, row: int) -> str:
         place, choice = f"{self.source.name}, row {block.numbers[row]}", self.choice
-        if row in block.faults:
-            return f"{place}: {block.faults[row]}"
+        if fault := block.faults.get(block.numbers[row]):
+            return f"{place}: {fault}"
         is_good = _within(block.rows[row])
         if is_good.all() and choice.time is not None:
             cell = as_text(block.cells(choice.time)[row : row + 1])[0].as_py() or ""
@@ -146,9 +147,9 @@ def _valid(block: Block, times: np.ndarray | None) -> np.ndarray | None:
     has_times = True if times is None else times != NO_TIME
     if not block.faults and np.all(has_times) and first_bad(as_samples(block.rows)) < 0:
         return None
-    valid = np.logical_and.reduce(_within(block.rows), axis=1) & has_times
-    valid[list(block.faults)] = False
-    return valid
+    is_whole = ~np.isin(block.numbers, list(block.faults))
+    valid = _within(block.rows).all(axis=1) & has_times & is_whole
+    return None if valid.all() else valid
 
 
 def _why(cells: pa.ChunkedArray, width: int, item: int, value: float) -> str:

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import lzma
 import os
+import re
 import threading
 
 import numpy as np
@@ -34,14 +35,13 @@ NAMED = {
     "gzip": gzip.compress(text().encode()),
     "title": "Survey 2024\n\n" + text(),
     "padded title": "Survey,,\n,,\n" + text(),
-    "title with commas": "Survey, north, spring\n" + text(),
-    "title above spaces": "The spring survey\n" + text(delimiter=" "),
+    "title with a comma": "Survey, north\n" + text(),
+    "title as wide as the table, set apart": "Survey, north, spring\n\n" + text(),
+    "title above spaces": "The survey of 2024\n" + text(delimiter=" "),
     "comments": '# made by "us, 2024\n#1,2\n' + text(),
     "many comments": "# remark\n" * 2000 + text(),
     "settings above": "rows,40,\nrate,0.5,Hz\n\n" + text(),
     "Excel's hint": "sep=;\n" + text(delimiter=";"),
-    "group names": "position,,height\n" + text(),
-    "header as a comment": "# " + text(delimiter=" "),
     "comment among rows": inserted("# pause", 30),
     "blank row": inserted("", 30) + "\n\n",
     "spaces-only row": inserted("   ", 30),
@@ -97,8 +97,9 @@ def test_a_pipe_reads_as_the_file_does(tmp_path, case):
     [
         text(header=None),
         "\ufeff" + text(header=None, end="\r\n"),
-        "The fifth run\n" + text(header=None, delimiter=" "),
+        "Survey\n" + text(header=None, delimiter=" "),
         "Survey,,\n" + text(header=None),
+        "# " + text(delimiter=" "),
         text(header=None, delimiter=";").replace(".", ","),
         text([["a", *row] for row in X.tolist()], header=None),
         pd.DataFrame(X).to_csv(index=False),
@@ -107,7 +108,7 @@ def test_a_pipe_reads_as_the_file_does(tmp_path, case):
         text([["1 Jan 2024", *row] for row in X.tolist()], "\t", header=None),
         "// made today\n" + "".join(f"{row}\n" for row in X.tolist()),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_no_row_is_lost_or_gained_without_names(save, content):
     assert np.array_equal(read(save(content)), X)
@@ -158,37 +159,29 @@ REFUSED = {
         inserted("1,2", 30),
         "row 31: the row is short: it has 2 of 3 cells, and none fo",
     ),
+    "a bad only number after a blank row": (
+        "who,x\n\nAl,oops\nBo,1\n",
+        "row 3, column 'x': 'oops'",
+    ),
+    "no number in the first row": ("Al,n/a\nBo,1\nCy,2\n", "row 1"),
     "short first row": ("1.5,2\n" + text(header=None), "row 1: the row is short"),
     "bad first cell": (text(changed(0, 0, "n/a"), header=None), "row 1, column '1': 'n/a'"),
     "bad first word": (text(changed(0, 0, "oops"), header=None), "row 1, column '1': 'oops'"),
     "long row": (inserted("1,2,3,4", 30), "row 31: the row is too long"),
-    "decimal commas between commas": (text().replace(".", ","), "row 2: the row is too long"),
-    "one column of decimal commas": ("x\n1,5\n2,25\n", "row 2: '1,5' can be read two ways"),
+    "decimal commas between commas": (text().replace(".", ","), "row 1 can be read two ways"),
     "thousands or decimals": ("x;y\n1,234;5\n17;2,500\n", "row 2, column 'x': '1,234' can be read"),
     "points among semicolons": ("x;y\n1.234;5\n17;2.500\n", "'1.234' can be read two ways"),
     "a point among commas": ("x;y\n1,5;2\n1.234;3\n", "row 3, column 'x': '1.234' can be read two"),
     "a whole column with thousands": ('x,y\n1,"1,234.5"\n2,"2,000.0"\n', "row 2, column 'y'"),
     "years as names": ("land,2019,2020\na,5,7\nb,6,1\nc,9,3\n", "row 1 can be read two ways"),
-    "wavelengths as names": (text(header=[400, 450, 500]), "Give --header or --no-header"),
     "positions as names": (
         pd.DataFrame(np.arange(600).reshape(-1, 5) % 7).to_csv(index=False),
         "row 1 can be read two ways",
     ),
-    "a series": (pd.Series(X[:, 0]).to_csv(index=False), "Give --header or --no-header"),
-    "a number among names": (text(header=["x", "y", 2020]), "give --header"),
-    "fewer names than cells": (
-        "x y z\n" + text([[9, *row] for row in X], " ", None),
-        "row 2: the row is too long",
-    ),
-    "two headers": ("a,b,c\n" + text(), "give --skip-rows"),
     "trailing minus signs": ("x,y\n1.5,2.5-\n2.5,3.5-\n", "row 2, column 'y'"),
     "xz": (lzma.compress(text().encode()), "compressed with xz"),
     "compressed .npy": (gzip.compress(b"\x93NUMPY\x01\x00"), "neither piped nor compressed"),
     "cut Feather": (b"ARROW1\0\0\xff", "damaged Feather"),
-    "totals": (
-        beside("a{}") + "Summe,{:.2f},{:.2f},{:.2f}\n\n".format(*X.sum(0)),
-        "row 42: the row is the sum",
-    ),
     "open quote": (
         beside("a{}").replace("a30", '"a').replace("a33", '"b'),
         "row 31: a cell begins",
@@ -216,6 +209,34 @@ def test_a_refusal_names_the_file_the_place_and_the_cause(save, blocks, case):
     assert message.startswith(path) and expected in message
 
 
+BARE = text(header=None)
+# Each with the row that is named, the option that settles it, and then the rows of data.
+DOUBTFUL = {
+    "title as wide as the table": ("Survey, north, spring\n" + text(), 2, {"skip_rows": 1}, X),
+    "title of as many words": ("The survey ends\n" + text(delimiter=" "), 2, {"skip_rows": 1}, X),
+    "title above one column": ("Survey\n\nx\n0.5\n", 3, {"skip_rows": 2}, [[0.5]]),
+    "title with a comma, and no header": ("Survey, north\n" + BARE, 1, {"skip_rows": 1}, X),
+    "two headers": ("position,,height\n" + text(), 2, {"skip_rows": 1}, X),
+    "fewer names than cells": ("x,y\n" + BARE, 1, {"skip_rows": 1}, X),
+    "a last column without a name": ("x,y,\n" + BARE, 1, {"header": True}, X),
+    "a number among names": ("x,y,2020\n" + BARE, 1, {"header": True}, X),
+    "rising numbers as names": ("400,450,500\n" + BARE, 1, {"header": True}, X),
+    "one number as a name": ("who,2020\nAl,0.5\n", 1, {"header": True}, [[0.5]]),
+    "rising numbers as data": ("4,5,6\n" + BARE, 1, {"header": False}, [[4, 5, 6], *X]),
+    "a series": (pd.Series(X[:, 0]).to_csv(index=False), 1, {"header": True}, X[:, :1]),
+    "one column of decimal commas": ("x\n1,5\n2,25\n", 1, {"delimiter": ";"}, [[1.5], [2.25]]),
+}
+
+
+@pytest.mark.parametrize("case", DOUBTFUL)
+def test_a_doubtful_start_is_refused_with_its_row_and_the_option_that_settles_it(save, case):
+    content, row, option, expected = DOUBTFUL[case]
+    message = refusal(path := save(content))
+    assert re.match(rf"{re.escape(path)}, row {row}\b", message)
+    assert "--" + next(iter(option)).replace("_", "-") in message
+    assert np.array_equal(read(path, **option), expected)
+
+
 @pytest.mark.parametrize("cell", ["", "n/a", "offline"])
 def test_a_column_whose_numbers_begin_late_is_not_dropped(save, blocks, cell):
     rows = [[x, y if at >= 30 else cell, z] for at, (x, y, z) in enumerate(X.tolist())]
@@ -227,11 +248,10 @@ def test_a_column_whose_numbers_begin_late_is_not_dropped(save, blocks, cell):
 
 def test_options_settle_what_can_be_read_two_ways(save):
     assert read(save("x;y\n1,234;5\n"), decimal=",").tolist() == [[1.234, 5]]
-    assert read(save("x\n1,5\n2,25\n"), delimiter=";").tolist() == [[1.5], [2.25]]
     years = save("land,2019,2020\na,5,7\n")
     assert read(years, header=True).tolist() == [[5, 7]]
     assert read(years, header=False).tolist() == [[2019, 2020], [5, 7]]
-    assert np.array_equal(read(save("a,b,c\n" + text()), skip_rows=1), X)
+    assert "row 1, column '1': 'x' is not a number" in refusal(save(text()), header=False)
     assert "row 2004, column 'x'" in refusal(
         save("a,1\n" * 2002 + text(changed(0, 0, "?"))), skip_rows=2002
     )
@@ -299,5 +319,10 @@ def test_each_row_of_a_pipe_is_read_before_the_next_is_sent(tmp_path, head, row,
     assert answers == [True] * 3
 
 
-def test_a_last_row_that_equals_the_sum_by_chance_is_data(save):
-    assert read(save("x\n0\n0\n0\n1\n0\n0\n1\n")).sum() == 2
+def test_a_row_of_totals_is_data_like_any_row_below_the_header(save):
+    assert read(save("who,x\nAl,1.5\nBo,2\nTotal,3.5\n")).tolist() == [[1.5], [2], [3.5]]
+
+
+def test_names_and_short_rows_keep_their_quoted_cells(save):
+    path = save('"a,""b""\nc",x,y\nd,1.5,2\n"e,\nf",3\ng,2.5,1\n')
+    assert carried(path, skip_invalid=True) == {'a,"b"\nc': ["d", "e,\nf", "g"]}

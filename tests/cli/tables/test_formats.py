@@ -91,7 +91,7 @@ def test_what_polars_writes_to_feather_is_read_and_carried(tmp_path):
         ('{"x": "n/a", "y": 1, "z": 2}', "row 32, column 'x': 'n/a' is not a number"),
         ('{"x": 1, "y": true, "z": 2}', "row 32, column 'y': 'true' is not a number"),
         ('{"x": 1, "y": 1}', "row 32, column 'z': the cell is empty"),
-        ('{"x": 1, "y": 1, "z', "row 32: the line is not a JSON object"),
+        ('{"x": 1, "y": 1, "z', "row 32: the line cannot be read as an object"),
     ],
 )
 def test_a_bad_json_line_is_named(save, blocks, line, expected):
@@ -105,10 +105,12 @@ def test_a_bad_json_line_is_named(save, blocks, line, expected):
     "values",
     [
         ['"2024-01-31"', '"2024-01-31T10:00:00Z"'],
-        ["17", '"a17"', "true", "NaN"],
+        ["17", '"a17"', "true"],
+        ["18446744073709551615", "7"],
         ["18446744073709551615", '"a"'],
+        ['"2024-01-31"', "5"],
         ['{"on": "2024-01-31", "n": 1}', '{"other": [1, 2]}'],
-        ['[["ORG", 0, 5]]', '{"a": 1}', '"text"'],
+        ['[["ORG", "PER"]]', '{"a": 1}', '"text"'],
     ],
 )
 def test_json_values_of_any_kind_are_carried_as_they_were_written(save, blocks, values):
@@ -119,16 +121,21 @@ def test_json_values_of_any_kind_are_carried_as_they_were_written(save, blocks, 
     assert carried(path)["note"] == [value.strip('"') for value in values]
 
 
-def test_json_with_long_ids_half_an_emoji_and_a_late_key(save):
-    rows = [
-        {"id": 2**64 - 1 - at, "text": "😀\\ud83d", "e": row} for at, row in enumerate(X.tolist())
-    ]
-    rows[30] |= {"text": "a\ud83d"}
-    path = save("".join(json.dumps(row) + "\n" for row in [*rows * 25, rows[0] | {"late": 1}]))
-    columns, stream = carried(path), Stream([path], Options())
-    assert columns["id"][:40] == [str(row["id"]) for row in rows]
-    assert columns["text"][30:32] == ["a\\ud83d", "😀\\ud83d"]
-    assert sum(chunk.size for chunk in stream.chunks()) == 1001
+@pytest.mark.parametrize("value", ['[["ORG", 0, 5]]', '"half an emoji: \\ud83d"'])
+def test_a_json_value_that_arrow_cannot_hold_makes_a_faulty_row(save, value):
+    lines = "".join(f'{{"note": "a", "e": {row}}}\n' for row in X.tolist())
+    path = save(inserted(f'{{"note": {value}, "e": [1, 2, 3]}}', 30, lines))
+    assert "row 31: the line cannot be read" in refusal(path)
+    assert np.array_equal(read(path, skip_invalid=True), X)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r", "\n\n", "\n# remark\n"])
+def test_json_with_nested_objects_and_a_late_key(save, end):
+    rows = [{"meta": {f"k{at}": at}, "e": row} for at, row in enumerate(X.tolist() * 25)]
+    path = save("".join(json.dumps(row) + end for row in [*rows, rows[0] | {"late": 1}]))
+    stream = Stream([path], Options())
+    assert list(map(json.loads, carried(path)["meta"][:-1])) == [row["meta"] for row in rows]
+    assert np.array_equal(np.vstack([chunk.rows for chunk in stream.chunks()])[-41:-1], X)
     assert "the key 'late' is not in the first rows" in stream.tables[0].source.notes[0]
 
 
