@@ -15,7 +15,7 @@ from statistics import median
 
 import numpy as np
 from harness import Stream, blobs, embeddings, fixed, rounded, run, table, uniform
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from codas_gpu import CODAS, datasets
 from codas_gpu.cli.benchmark.jobs import feed, product_job
@@ -69,10 +69,11 @@ def worst_cases(_: Path) -> None:
 
 def threads(data: Path) -> None:
     """Two threads against one, in one call"""
+    libraries = ThreadpoolController()  # finding them takes milliseconds, so it is not timed
 
     def gain(call: Callable[[], object]) -> str:
         def limited(count: int) -> None:
-            with threadpool_limits(count):
+            with libraries.limit(limits=count):
                 call()
 
         one, two = rates({n: Job(partial(limited, n), 1) for n in (1, 2)}, 15, 5).values()

@@ -24,7 +24,16 @@ def kernel(function: Callable[..., Any]) -> Any:
 
     In another kernel it is inlined, since passing its arrays would cost more than a sample does.
     """
-    compiled = numba.njit(nogil=True, forceinline=True, **OPTIONS)(function)
+    return _cached(function, nogil=True)
+
+
+def brief_kernel(function: Callable[..., Any]) -> Any:
+    """A `kernel` that keeps the GIL, because releasing it would take a good part of its time."""
+    return _cached(function, nogil=False)
+
+
+def _cached(function: Callable[..., Any], nogil: bool) -> Any:
+    compiled = numba.njit(nogil=nogil, forceinline=True, **OPTIONS)(function)
     cache.enable(compiled)
     return compiled
 
@@ -42,7 +51,7 @@ def routine(function: Callable[..., Any]) -> Callable[..., Any]:
 def frozen(array: np.ndarray) -> np.ndarray:
     """A read-only view, so that writable and read-only input share one compilation."""
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 

@@ -7,6 +7,7 @@ operations, never fused. Offsets count elements from the start of a C-contiguous
 
 import operator
 from collections.abc import Callable
+from ctypes import addressof, c_char
 from functools import partial
 from math import prod
 from typing import Any
@@ -17,6 +18,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from codas_gpu.runtime.jit import inline
+
+LINE_BYTES = 64  # of the cache
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 Lowering = tuple[Any, Callable[..., Any]]  # a signature, and what generates its code
 
@@ -113,19 +117,6 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Lowering:
         return context.get_dummy_value()
 
     return types.none(array, types.int64, vector), generate
-
-
-@intrinsic
-def prefetch(_: Any, array: Any, offset: Any) -> Lowering:
-    """Start bringing an element into the cache. Any offset is safe."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = context.make_array(array)(context, builder, args[0]).data
-        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(3), _I32(1))
-        return context.get_dummy_value()
-
-    return types.none(array, types.int64), generate
 
 
 @intrinsic(prefer_literal=True)
@@ -233,6 +224,26 @@ def lowest_bit(_: Any, bits: Any) -> Lowering:
     )
 
 
+# For each byte, the positions of its bits that are set, and their number.
+_POSITIONS = np.array(
+    [sorted(range(8), key=lambda at: ~byte >> at & 1) for byte in range(256)], "i4"
+)
+_BIT_COUNTS = np.array([byte.bit_count() for byte in range(256)], np.uint8)
+
+
+@inline
+def append_bits(out: np.ndarray, count: int, bits: int, first: int) -> int:
+    """Append `first` plus the position of each of 16 `bits` that is set. Returns the new `count`.
+
+    It has no branch, and may overwrite all the 16 elements of the int32 `out` from `count` on.
+    """
+    for low in (0, 8):
+        byte = bits >> low & 255
+        store(out, count, load(_POSITIONS, 8 * byte, 8) + repeat(np.int32(first + low), 8))
+        count += _BIT_COUNTS[np.uint64(byte)]
+    return count
+
+
 def _folded(builder: Any, lanes: Any, combine: Callable[[Any, Any], Any]) -> Any:
     """Combine the upper half of the lanes with the lower, until one is left."""
     half = lanes.type.count // 2
@@ -278,8 +289,8 @@ def least_lane(_: Any, vector: Any, bits: Any) -> Lowering:
     return types.int64(vector, types.int64), generate
 
 
-def aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
-    """Zeros of a 4-byte type, placed so that no vector straddles two cache lines."""
-    raw: np.ndarray = np.zeros(prod(shape) + 16, dtype)
-    start = -raw.__array_interface__["data"][0] % 64 // 4
+def aligned(shape: tuple[int, ...], dtype: type, make: Callable[..., Any] = np.zeros) -> np.ndarray:
+    """An array of a 4-byte type, placed so that no vector straddles two cache lines."""
+    raw: np.ndarray = make(prod(shape) + 16, dtype)
+    start = -addressof(c_char.from_buffer(raw.data)) % LINE_BYTES // 4  # `raw.ctypes` is slower
     return raw[start : start + len(raw) - 16].reshape(shape)

@@ -10,6 +10,7 @@ import pytest
 from codas_gpu.runtime.cache import sources_read_by
 from tests.documents import ROOT
 
+COMPILING = {"kernel", "brief_kernel", "inline", "routine"}
 PROGRAM = """
 import numpy as np
 from codas_gpu.core.ranges import all_within
@@ -44,7 +45,7 @@ def test_the_key_covers_every_file_that_compiled_code_takes_a_name_from():
             node.id
             for function in ast.walk(tree)
             if isinstance(function, ast.FunctionDef)
-            and {"kernel", "inline", "routine"} & set(map(ast.unparse, function.decorator_list))
+            and COMPILING & set(map(ast.unparse, function.decorator_list))
             for statement in function.body
             for node in ast.walk(statement)
             if isinstance(node, ast.Name)

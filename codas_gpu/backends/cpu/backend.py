@@ -15,7 +15,7 @@ from codas_gpu.backends.cpu.index.shared import SharedIndex
 from codas_gpu.backends.cpu.live_index import LiveIndex
 from codas_gpu.backends.cpu.micro import ROOM, Micro
 from codas_gpu.backends.cpu.neighbours import neighbours
-from codas_gpu.backends.cpu.pipeline import committed
+from codas_gpu.backends.cpu.pipeline import Pipeline
 from codas_gpu.backends.cpu.prediction import nearest_core
 from codas_gpu.backends.cpu.single_sample import CpuSingleSamples
 from codas_gpu.backends.cpu.watch import JOINS, OPEN, SCANS, SETTLED, Watch
@@ -42,13 +42,13 @@ class CpuBackend:
     def __init__(self) -> None:
         self.work: Counter[str] = Counter()
         self._live = LiveIndex(self.work)
-        self._outcomes = Outcomes.empty(0)
+        self._outcomes, self._pipeline = Outcomes.empty(0), Pipeline()
         self._lock = threading.Lock()  # held by a reading thread while it finds or builds an index
         self._view: CoreView | None = None
         self._rows_read = 0  # since the micro-clusters last changed
 
     def __len__(self) -> int:
-        return int(self._micro.size[0])
+        return self._micro.size.item()
 
     def load(self, state: State, rules: Rules) -> None:
         centres, spreads = (enlarged(a, _room(len(a))) for a in (state.centres, state.spreads))
@@ -96,7 +96,7 @@ class CpuBackend:
 
     def release(self) -> None:
         self._live.discard()
-        self._outcomes, self._view = Outcomes.empty(0), None
+        self._outcomes, self._pipeline, self._view = Outcomes.empty(0), Pipeline(), None
 
     def _make_room(self, limit: int) -> int:
         """Ready the arrays for learning. Returns the most micro-clusters that there may be."""
@@ -113,22 +113,18 @@ class CpuBackend:
     def commit(self, samples: np.ndarray, weights: np.ndarray | None, limit: int) -> Commit:
         most, samples = self._make_room(limit), frozen(samples)
         if len(self._outcomes.micro) < len(samples):
-            self._outcomes = Outcomes.empty(len(samples))
+            self._outcomes = Outcomes.empty(max(len(samples), LEAST_ROOM))
         micro, watch, outcomes = self._micro, self._watch, self._outcomes
         index, core_index = self._live.for_learning(micro, watch, samples)
         weights = _UNWEIGHTED if weights is None else weights
-        commit_piece = partial(commit, micro, most, watch, core_index, weights, outcomes)
-        watch.tally[JOINS] = watch.tally[SCANS] = done = 0
-        try:
-            for count in committed(index, samples, (micro.r_squared * ROOM) ** 0.5, commit_piece):
-                done += count
-        except Exception:
-            if not done:
-                raise  # otherwise report what was learned; a lasting fault fails the next call
-        self.work[self._live.name] += done
-        self.work["candidates"] = self._live.candidates
-        self.work["scans"] += int(watch.tally[SCANS])
-        joins = watch.joins[: watch.tally[JOINS]]
+        commit_with = partial(commit, micro, most, watch, core_index, weights, outcomes, samples)
+        watch.tally[JOINS] = watch.tally[SCANS] = 0
+        done = self._pipeline.run(commit_with, index, samples, (micro.r_squared * ROOM) ** 0.5)
+        work, tally = self.work, watch.tally.tolist()
+        work[self._live.name] += done
+        work["candidates"] = self._live.candidates
+        work["scans"] += tally[SCANS]
+        joins = watch.joins[: tally[JOINS]]
         return Commit(outcomes.micro[:done], outcomes.core[:done], joins, outcomes.distances[:done])
 
     def single_samples(

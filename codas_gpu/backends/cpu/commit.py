@@ -30,23 +30,21 @@ def commit(
     core_index: Any,
     weights: np.ndarray,
     outcomes: Outcomes,
-    index: Any,
     samples: np.ndarray,
-    first: int,
+    index: Any,
 ) -> int:
     """Learn until a sample would exceed `most` micro-clusters, or an index needs maintenance.
 
-    The samples are those from `first` on of a batch, by which `weights` (all 1 if it is empty) and
-    `outcomes` are indexed. Returns how many were learned.
+    The `weights` are all 1 if there are none. Returns how many samples were learned.
     """
-    for row in range(len(samples)):
+    for sample in range(len(samples)):
         if not (has_room(index) and has_room(core_index)):
-            return row
-        x, sample = samples[row], first + row
+            return sample
+        x = samples[sample]
         weight = weights[sample] if len(weights) else 1
 
         # Step 1. No q exceeds r·r·ROOM, so a centre beyond that cannot affect step 2.
-        i, D = nearest(index, micro, samples, row, micro.r_squared * ROOM, np.bool_(False))
+        i, D = nearest(index, micro, samples, sample, micro.r_squared * ROOM, np.bool_(False))
 
         # Step 2.
         q = squared_radius(micro, i) if i >= 0 else 0.0
@@ -55,7 +53,7 @@ def commit(
         elif micro.size[0] < most:
             i, D, step = found(micro, x, weight), np.inf, np.inf
         else:
-            return row
+            return sample
         if step:
             track(index, micro, i, step)
 
@@ -66,5 +64,5 @@ def commit(
         is_core = micro.parents[i] >= 0
         outcomes.micro[sample], outcomes.core[sample], outcomes.distances[sample] = i, is_core, D
         if is_core and step:
-            join(watch, core_index, micro, sample, i, step)
+            join(watch, core_index, micro, samples if np.inf == D else samples[:0], sample, i, step)
     return len(samples)

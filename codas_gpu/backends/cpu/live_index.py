@@ -11,12 +11,13 @@ from codas_gpu.backends.cpu.index.meter import ALLOWED, CANDIDATES, SPENT, new_m
 from codas_gpu.backends.cpu.index.plans import Plan
 from codas_gpu.backends.cpu.index.shared import SharedIndex
 from codas_gpu.backends.cpu.micro import Micro
-from codas_gpu.backends.cpu.prediction import range_trial
+from codas_gpu.backends.cpu.prediction import plan_for, range_trial
 from codas_gpu.backends.cpu.watch import Watch
 
 # A plan is made again once the work since the last is this many times the cost of planning. The
 # factor grows with each plan, so a steady stream spends about 1% of its time on them.
 FIRST_PATIENCE, PATIENCE_GROWTH, MOST_PATIENCE = 3, 5, 100
+SORTING_PATIENCE = 10  # the same factor for sorting a tree anew
 _GRID_ROW_NS = 25
 
 
@@ -56,6 +57,7 @@ class LiveIndex:
         self._work = work
         self._schedule, self._core_schedule = _Schedule(), _Schedule()
         self._index: Any = None
+        self._sorted_at = 0.0  # the meter's reading when a tree was last sorted as a whole
         self._core_screen: core_screen.CoreScreen | None = None
         self._shared: SharedIndex | None = None
 
@@ -70,7 +72,9 @@ class LiveIndex:
     @property
     def candidates(self) -> int:
         """How many centres a screen or a tree has failed to rule out while learning."""
-        return int(self._schedule.meter[CANDIDATES] + self._core_schedule.meter[CANDIDATES])
+        return int(
+            self._schedule.meter.item(CANDIDATES) + self._core_schedule.meter.item(CANDIDATES)
+        )
 
     def discard(self, only_cores: bool = False) -> None:
         """The micro-clusters are in other places or, if `only_cores`, others of them are core."""
@@ -88,15 +92,20 @@ class LiveIndex:
             self.plan = plans.first_plan(micro.present() if size else samples, radius)
         if self._schedule.is_due(micro):
             if size:
-                self._replan(micro, radius, samples.dtype)
+                self._replan(micro, samples)
             self._schedule.restart(micro)
         if self._index is None:
             cursor = self.plan.cursor(self._schedule.meter)
             self._index = self.plan.build(micro.centres, np.arange(size), len(micro.counts), cursor)
+            self._sorted_at = self._schedule.meter[SPENT]
         if not self.plan.is_tree:
             return self._index, self._cores(micro, watch, self.plan, samples.dtype)
-        if tree.is_unsorted(self._index):
-            tree.sort(self._index, micro.centres)
+        spent = self._schedule.meter[SPENT]
+        if abs(spent - self._sorted_at) > SORTING_PATIENCE * tree.sorting_cost(self._index):
+            tree.sort(self._index, micro.centres, whole=True)
+            self._sorted_at = spent
+        elif tree.is_unsorted(self._index):
+            tree.sort(self._index, micro.centres, whole=False)
         return self._index, self._index
 
     def for_reading(self, micro: Micro) -> SharedIndex:
@@ -116,12 +125,10 @@ class LiveIndex:
             self._index = grid.build(micro, middle(micro.present() if micro.size[0] else samples))
         return self._index
 
-    def _replan(self, micro: Micro, radius: float, dtype: np.dtype) -> None:
-        everyone = np.arange(micro.size[0])
-        trial = range_trial(micro, everyone, radius, dtype)
+    def _replan(self, micro: Micro, samples: np.ndarray) -> None:
         old, index = self.plan, self._index
         present = (old, index) if old and index and not old.is_tree else None
-        plan = plans.best_plan(micro.centres, everyone, radius, trial, present=present)
+        plan = plan_for(micro, np.arange(micro.size[0]), samples, present)
         if plan is not old:
             self.discard()
             self.plan = plan
@@ -131,15 +138,17 @@ class LiveIndex:
         self, micro: Micro, watch: Watch, plan: Plan, dtype: np.dtype
     ) -> core_screen.CoreScreen:
         """Scans look to another distance than samples do, so their screen has its own plan."""
+        length, radius = micro.squared_reach**0.5 + 2 * watch.margin, micro.r_squared**0.5
         if self._core_schedule.is_due(micro):
-            core, length = micro.core(), micro.squared_reach**0.5 + 2 * watch.margin
+            core = micro.core()
             if len(core):
                 trial = range_trial(micro, core, length, dtype)
                 best = plans.best_plan(micro.centres, core, length, trial, may_be_tree=False)
                 self._core_screen, self._core_plan = None, best
             self._core_schedule.restart(micro)
         if self._core_screen is None:
-            frame = (self._core_plan or plan).frame
+            frame = self._core_plan.frame if self._core_plan else plan.for_shorter(length / radius)
             meter = self._core_schedule.meter
             self._core_screen = core_screen.build(frame, micro, watch.slack, meter)
+        core_screen.forget_samples(self._core_screen)
         return self._core_screen

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from codas_gpu.runtime.jit import inline
+from codas_gpu.runtime.prefetching import prefetch, prefetch_row
 from codas_gpu.runtime.simd import load, multiply_add, repeat, store, tree_sum, widen
 
 # Rounding in D, in q and in a sum of steps is below 1e-9 of their values. Every comparison of a
@@ -37,6 +38,18 @@ class Micro(NamedTuple):
 @inline
 def squared_radius(micro: Micro, i: int) -> float:
     return micro.alpha * micro.r_squared + (1 - micro.alpha) * micro.spreads[i]
+
+
+@inline
+def fetch(micro: Micro, i: int) -> None:
+    """Start bringing a micro-cluster into the cache."""
+    prefetch_row(micro.centres, i)
+    prefetch(
+        micro.centres, (i + 1) * micro.centres.shape[1] - 1
+    )  # a row may straddle one more line
+    prefetch(micro.counts, i)
+    prefetch(micro.spreads, i)
+    prefetch(micro.parents, i)
 
 
 @inline

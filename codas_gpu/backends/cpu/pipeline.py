@@ -1,73 +1,68 @@
 """Learning on several threads: the others screen samples ahead, while the caller's commits."""
 
-from collections.abc import Callable, Iterator
-from contextlib import closing
+from collections.abc import Callable
+from concurrent.futures import wait
 from typing import Any
 
 import numpy as np
 
-from codas_gpu.backends.cpu.index import screen
-from codas_gpu.backends.cpu.index.frame import rounded_up
+from codas_gpu.backends.cpu.index import relay, screen
 from codas_gpu.backends.cpu.index.meter import SPENT, new_meter
-from codas_gpu.backends.cpu.index.rounding import PANEL
-from codas_gpu.runtime.threads import ahead, thread_count
+from codas_gpu.runtime.threads import pool, thread_count
 
-# A piece must take long enough to hide the hand-over between threads. The longer it is, the more
-# anchors change before it is committed, and the committing thread screens those again.
-PIECE_NS = 3e5
-LEAST_ROW_NS = 200  # a cheaper screen is little of a sample's time
-# What a changed anchor costs two threads, as it passes from one core's cache to the other's and is
-# screened again. A young model of embeddings learned a fifth slower on two threads than on one.
-CHANGE_NS = 2500
-
-CommitPiece = Callable[[Any, np.ndarray, int], int]  # `commit`, less its first arguments
+LEAST_ROW_NS = 100  # a cheaper screen is little of a sample's time
+LEAST_CALL_NS = 1e5  # less screening than this does not repay waking a thread
+# The commit takes about this long for a row. Once screening keeps up, more threads would only spin.
+_COMMIT_ROW_NS = 400
+# Places beyond one for each thread. More would let more anchors change before a panel is committed.
+_SPARE_PLACES = 3
 
 
-def committed(index: Any, samples: np.ndarray, length: float, commit: CommitPiece) -> Iterator[int]:
-    """Commit leading samples piece by piece, and yield how many each time."""
-    if isinstance(index, screen.Screen) and len(samples) > PANEL:
-        row_cost = screen.least_cost(len(index.frame.origin), int(index.counters[screen.SIZE]))
-        rows = rounded_up(int(PIECE_NS / row_cost) + 1, PANEL)
-        if row_cost > LEAST_ROW_NS and len(samples) > 3 * rows and thread_count() > 1:
-            # The first piece shows how often anchors change.
-            before = int(index.counters[screen.CHANGES])
-            yield (done := commit(index, samples[:rows], 0))
-            if done < rows:
-                return
-            changes_a_row = (index.counters[screen.CHANGES] - before) / rows
-            if row_cost > LEAST_ROW_NS + CHANGE_NS * changes_a_row:
-                yield from _in_pieces(index, samples, length, commit, rows)
-            else:
-                yield commit(index, samples[rows:], rows)
-            return
-    yield commit(index, samples, 0)
+class Pipeline:
+    """Keeps the threads' cursors from one call to the next."""
 
+    def __init__(self) -> None:
+        self._made_for: tuple[screen.Screen, int] | None = None
+        self._copies: list[screen.Screen] = []
 
-def _in_pieces(
-    index: screen.Screen, samples: np.ndarray, length: float, commit: CommitPiece, rows: int
-) -> Iterator[int]:
-    """Commit all but the first piece of `rows` samples, which is done already."""
-    counters = index.counters.tolist()  # as they were after the latest piece
-    idle: list[screen.Screen] = []
-
-    def screened(start: int) -> screen.Screen:
+    def run(self, commit: Callable[[Any], int], index: Any, rows: np.ndarray, length: float) -> int:
+        """Call `commit` on the index, while other threads screen `rows` for it if that pays."""
+        n_threads = _useful_threads(index, len(rows))
+        if n_threads == 1:
+            return commit(index)
+        own, *others = self._copies_of(index, n_threads)
+        helpers = []
+        relay.start(own.cursor.relay)
         try:
-            own = idle.pop()
-        except IndexError:
-            cursor = screen.new_cursor(len(index.frame.origin), new_meter(), 1, rows // PANEL)
-            own = index._replace(cursor=cursor)
-        screen.screen_ahead(own, samples[start : start + rows], length, *counters)
-        return own
+            for other in others:
+                helpers.append(pool().submit(screen.screen_ahead, other, rows, length))
+        except (RuntimeError, MemoryError):  # no thread can start, as when Python is exiting
+            relay.stop(own.cursor.relay)
+        try:
+            return commit(own)
+        finally:
+            relay.stop(own.cursor.relay)
+            wait([helper for helper in helpers if not helper.cancel()])
+            for other in others:
+                index.cursor.meter[SPENT] += other.cursor.meter[SPENT]
+                other.cursor.meter[SPENT] = 0
 
-    starts, meter = range(rows, len(samples), rows), index.cursor.meter
-    with closing(ahead(screened, starts, thread_count())) as pieces:
-        for start, own in zip(starts, pieces, strict=True):
-            piece = samples[start : start + rows]
-            count = commit(own._replace(cursor=own.cursor._replace(meter=meter)), piece, start)
-            yield count
-            counters = index.counters.tolist()
-            meter[SPENT] += own.cursor.meter[SPENT]
-            own.cursor.meter[SPENT] = 0
-            idle.append(own)
-            if count < len(piece):
-                return
+    def _copies_of(self, index: screen.Screen, n_threads: int) -> list[screen.Screen]:
+        """The same screen with a cursor for each thread. The cursors share their lists."""
+        if not (self._made_for and self._made_for[0] is index and self._made_for[1] == n_threads):
+            depth = len(index.frame.origin)
+            own = screen.new_cursor(depth, index.cursor.meter, 1, n_threads + _SPARE_PLACES)
+            others = (screen.cursor_beside(own, new_meter()) for _ in range(n_threads - 1))
+            self._copies = [index._replace(cursor=cursor) for cursor in (own, *others)]
+            self._made_for = index, n_threads
+        return self._copies
+
+
+def _useful_threads(index: Any, n_rows: int) -> int:
+    if not isinstance(index, screen.Screen) or n_rows <= 2 * screen.PANEL:
+        return 1
+    size = int(index.counters[screen.SIZE])
+    row_cost = screen.least_cost(len(index.frame.origin), size)
+    if row_cost < LEAST_ROW_NS or row_cost * n_rows < LEAST_CALL_NS:
+        return 1
+    return min(thread_count(), 2 + int(row_cost / _COMMIT_ROW_NS), n_rows // screen.PANEL)

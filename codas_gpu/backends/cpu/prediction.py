@@ -7,11 +7,14 @@ import numpy as np
 
 from codas_gpu.backends.contract import Nearest
 from codas_gpu.backends.cpu.index import plans
+from codas_gpu.backends.cpu.index.frame import evenly
 from codas_gpu.backends.cpu.index.meter import has_time
 from codas_gpu.backends.cpu.index.search import nearest
 from codas_gpu.backends.cpu.index.shared import SharedIndex
 from codas_gpu.backends.cpu.micro import Micro, squared_radius
 from codas_gpu.runtime.jit import frozen, kernel
+
+_FEWEST_TO_TRY = 4 * plans.PROBES  # samples; fewer may be unlike those to come
 
 
 @kernel
@@ -44,6 +47,24 @@ def nearest_core(shared: SharedIndex, micro: Micro, samples: np.ndarray, cutoff:
     return Nearest(found, ratios)
 
 
+def plan_for(
+    micro: Micro,
+    members: np.ndarray,
+    samples: np.ndarray,
+    present: tuple[plans.Plan, Any] | None = None,
+) -> plans.Plan:
+    """The best plan for finding the nearest of the `members` within a radius of such samples."""
+    radius, is_faithful = micro.r_squared**0.5, len(samples) >= _FEWEST_TO_TRY
+    if is_faithful:
+        probes = frozen(evenly(samples, plans.PROBES))
+        trial = _trial(micro._replace(parents=np.zeros(micro.size[0], np.int64)), probes, radius)
+    else:
+        trial = range_trial(micro, members, radius, samples.dtype)
+    return plans.best_plan(
+        micro.centres, members, radius, trial, present=present, is_faithful=is_faithful
+    )
+
+
 def range_trial(micro: Micro, members: np.ndarray, length: float, dtype: Any) -> plans.Trial:
     """A trial that goes through all candidates within `length` of some of the `members`.
 
@@ -53,6 +74,9 @@ def range_trial(micro: Micro, members: np.ndarray, length: float, dtype: Any) ->
     largest = np.finfo(dtype).max
     probes = micro.centres[members[np.arange(plans.PROBES) * len(members) // plans.PROBES]]
     probes = frozen(probes.clip(-largest, largest).astype(dtype))
-    nobody = micro._replace(parents=np.full(micro.size[0], -1))
-    unused = np.empty(plans.PROBES, np.int32), np.empty(plans.PROBES)
-    return partial(predict, nobody, probes, length * length, *unused)
+    return _trial(micro._replace(parents=np.full(micro.size[0], -1)), probes, length)
+
+
+def _trial(micro: Micro, probes: np.ndarray, length: float) -> plans.Trial:
+    unused = np.empty(len(probes), np.int32), np.empty(len(probes))
+    return partial(predict, micro, probes, length * length, *unused)

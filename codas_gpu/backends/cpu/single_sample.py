@@ -22,7 +22,7 @@ from codas_gpu.core.distance import distance
 from codas_gpu.core.parameters import LARGEST_VALUE
 from codas_gpu.core.ranges import all_within
 from codas_gpu.core.scaling import Scaling, scale
-from codas_gpu.runtime.jit import frozen, kernel
+from codas_gpu.runtime.jit import brief_kernel, frozen
 from codas_gpu.runtime.packing import Packer
 
 _packers: dict[type, Packer] = {}  # the kind of index decides all the arguments' types
@@ -75,7 +75,7 @@ class CpuSingleSamples:
         return samples[:n], Arrivals(labels[:n], micro[:n], distances[:n], joins[:n_joins])
 
 
-@kernel
+@brief_kernel
 def _step(address: Any, learn: bool) -> int:
     (micro, room, watch, core_index, index), clusters, journal, sample, outcome = address[0]
     given, row, writable, is_scaled, mean, deviation = sample
@@ -92,7 +92,7 @@ def _step(address: Any, learn: bool) -> int:
     watch.tally[JOINS] = 0
     at, first_join, unweighted = journal.sizes[0], journal.sizes[1], journal.labels[:0]
     if at == len(journal.labels) or not commit(
-        micro, room, watch, core_index, unweighted, outcome, index, row, int64(0)
+        micro, room, watch, core_index, unweighted, outcome, row, index
     ):
         return DECLINED
     joins = watch.joins[: watch.tally[JOINS]]

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import int64
 
-from codas_gpu.backends.cpu.index.search import advance, look, scanned, unknown_slack
+from codas_gpu.backends.cpu.index.search import advance, founded_by, look, scanned, unknown_slack
 from codas_gpu.backends.cpu.micro import ROOM, Micro
 from codas_gpu.core.disjoint_set import root, unite
 from codas_gpu.core.distance import distance
@@ -61,11 +61,16 @@ class Watch(NamedTuple):
 
 
 @inline
-def join(watch: Watch, index: Any, micro: Micro, sample: int, i: int, step: float) -> None:
-    """Join `i` to those in reach, after it moved by `step`: inf if it has just turned core."""
+def join(
+    watch: Watch, index: Any, micro: Micro, samples: np.ndarray, sample: int, i: int, step: float
+) -> None:
+    """Join `i` to those in reach, after it moved by `step`: inf if it has just turned core.
+
+    `samples` are those of the batch if this one founded `i`, and otherwise there are none.
+    """
     watch.slack[i] -= step
     if watch.slack[i] < 0:
-        _scan(watch, index, micro, sample, i)
+        _scan(watch, index, micro, samples, sample, i)
     else:
         watched = watch.lists[i]
         for at in range(watch.lengths[i] - 1, -1, -1):
@@ -112,7 +117,7 @@ def _any_can_join(tally: np.ndarray) -> bool:
 
 
 @routine
-def _scan(watch: Watch, index: Any, micro: Micro, sample: int, i: int) -> None:
+def _scan(watch: Watch, index: Any, micro: Micro, samples: np.ndarray, sample: int, i: int) -> None:
     # A step is about r/N. Slack that the next step would use up only widens the search.
     is_steady = micro.counts[i] * watch.margin > np.sqrt(micro.r_squared)
     watch.slack[i], watch.lengths[i] = watch.margin if is_steady else 0.0, 0
@@ -121,6 +126,8 @@ def _scan(watch: Watch, index: Any, micro: Micro, sample: int, i: int) -> None:
         reach, top = np.sqrt(micro.squared_reach), root(micro.parents, i)
         length = (reach + watch.slack[i] + unknown_slack(index, watch.margin)) * ROOM
         look(index, micro.centres, i, length)
+        if len(samples) and not is_steady:
+            founded_by(index, samples, sample, length)
         while True:
             j = advance(index, micro.centres[i], length)
             if j < 0:

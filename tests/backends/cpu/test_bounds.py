@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
+from codas_gpu import datasets
 from codas_gpu.backends.cpu import live_index
 from codas_gpu.backends.cpu.backend import CpuBackend
-from codas_gpu.backends.cpu.index import grid, plans
+from codas_gpu.backends.cpu.index import core_screen, grid, plans
 from codas_gpu.backends.cpu.index.rounding import ERROR
 from codas_gpu.backends.cpu.index.screen import Screen
 from codas_gpu.backends.cpu.index.tree import Tree
@@ -24,7 +25,7 @@ def compare(name, call_rows=37, n=1000):
 def always(patch, plan_for):
     """Replace the choice of plan, and make it often."""
 
-    def best_plan(points, members, length, trial, wanted=1, may_be_tree=True, present=None):
+    def best_plan(points, members, length, trial, wanted=1, may_be_tree=True, **_):
         plan = plan_for(points[members], plans.Frame.around(points[members], length))
         return plan if may_be_tree else plans.Plan(False, plan.frame)
 
@@ -75,6 +76,38 @@ def test_a_tree_takes_over_for_many_centres_in_few_dimensions(d, monkeypatch):
     assert_same_bits(labels, screened.learn(X))
     assert_same_state(model, screened)
     assert not screened.learner.work["tree"]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("radius", "link"), [(3.0, 1.4), (4.6, 0.98)], ids=["all", "most"])
+def test_founders_that_are_screened_together_equal_the_reference(dtype, radius, link, monkeypatch):
+    """Where only most samples are founders, centres also move between those of one tile."""
+    X = np.random.default_rng(0).normal(size=(1200, 32)).astype(dtype)
+    stops, forget = [], core_screen.forget_samples
+
+    def noting(screen):
+        stops.append(screen.state[core_screen.STOP])
+        forget(screen)
+
+    monkeypatch.setattr(core_screen, "forget_samples", noting)
+    parameters = {"radius": radius, "min_samples": 1, "link": link}
+    n_micro, n_clusters = assert_equals_reference(X, parameters, "cpu", [[700, 703]]).sizes()
+    assert max(stops) > 300 and 10 < n_clusters < n_micro
+
+
+def test_embeddings_are_screened_by_most_of_their_features(monkeypatch):
+    """The stream is too long for the reference, so a model that reads all stands in for it."""
+    X, _ = datasets.embeddings(12_000, 384, 1500)
+    parameters = {"radius": 1.15 * datasets.EMBEDDING_RADIUS, "link": 0.4}
+    model, whole = start(X, parameters, "cpu"), start(X, parameters, "cpu")
+    results = model.learn(X), model.predict(X), model.score(X + 0.02)
+    assert model.learner._backend._live.plan.depth == 320
+    monkeypatch.setattr(plans, "_FEWEST_TO_TRIM", np.inf)
+    expected = whole.learn(X), whole.predict(X), whole.score(X + 0.02)
+    assert whole.learner._backend._live.plan.depth == 384
+    for actual, wanted in zip(results, expected, strict=True):
+        assert_same_bits(actual, wanted)
+    assert_same_state(model, whole)
 
 
 def before_each_commit(change):

@@ -7,7 +7,7 @@ import pytest
 
 from codas_gpu import datasets
 from codas_gpu.backends.cpu.index import screen
-from codas_gpu.backends.cpu.index.frame import Frame
+from codas_gpu.backends.cpu.index.frame import EPSILON, FARTHEST, Frame, centre
 from codas_gpu.backends.cpu.index.meter import CANDIDATES, new_meter
 from codas_gpu.backends.cpu.neighbours import search
 from codas_gpu.reference import distance
@@ -43,6 +43,27 @@ def test_products_are_exact_even_for_the_largest_bytes():
         expected = sums + (biased * signed).sum(axis=1)
         _add_products(sums, *(a.astype(np.uint8).view(np.int32).ravel() for a in (biased, signed)))
         np.testing.assert_array_equal(sums, expected)
+
+
+@kernel
+def _centre_all(frame, rows, out):
+    for row in range(len(rows)):
+        centre(frame, rows[row], out[row])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("offset", [0, 1e3, 1e9])
+@pytest.mark.parametrize("size", [1e-40, 1e-17, 1, 1e17, 1e28])
+def test_a_frame_keeps_its_bound_at_any_size(dtype, offset, size):
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(60, 40)) + offset) * size
+    frame = Frame.around(X, size)
+    X[:5] = rng.choice([-3.4e38, 3.4e38, 0, 1e-45], (5, 40))
+    X, u = X.astype(dtype), np.empty((60, 48), np.float32)
+    _centre_all(frame, X, u)
+    exact = ((X - frame.origin) * frame.scale).clip(-FARTHEST, FARTHEST)
+    assert (np.abs(u[:, :40] - exact) <= 2 * EPSILON * np.abs(exact) + 1e-44).all()
+    assert bool(len(frame.narrow_origin)) == (1e-18 < size * max(offset, 1) < 1e18 and offset < 1e9)
 
 
 def rows_of_kind(kind, d):

@@ -1,14 +1,15 @@
 """The number of threads changes no result, and threads may read one backend at once."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from threading import Barrier
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from codas_gpu import datasets
 from codas_gpu.backends.cpu import pipeline
-from codas_gpu.backends.cpu.index import screen, shared
+from codas_gpu.backends.cpu.index import relay, screen, shared
 from codas_gpu.core.parameters import Rules
 from codas_gpu.engine.choice import open_learner
 from codas_gpu.runtime import threads
@@ -19,23 +20,79 @@ pytestmark = pytest.mark.filterwarnings("ignore::codas_gpu.ParameterWarning")
 
 
 def use_threads(patch, count):
-    """With pieces and shares so small that short streams have many. Returns the pieces screened."""
-    pieces, screen_ahead = [], screen.screen_ahead
+    """Even for short streams. Returns the relays that are started."""
+    relays, start_relay = [], relay.start
     for module in (pipeline, threads):
         patch.setattr(module, "thread_count", lambda: count)
-    patch.setattr(pipeline, "PIECE_NS", 0)
+    patch.setattr(pipeline, "LEAST_CALL_NS", 0)
     patch.setattr(pipeline, "LEAST_ROW_NS", 0)
-    patch.setattr(pipeline, "CHANGE_NS", 0)
     patch.setattr(shared, "LEAST_SHARE_NS", 0)
-    patch.setattr(screen, "screen_ahead", lambda *given: pieces.append(screen_ahead(*given)))
-    return pieces
+    patch.setattr(relay, "start", lambda new: (relays.append(new), start_relay(new)))
+    return relays
 
 
-@pytest.mark.parametrize("name", ["sheet-24", "random_walk-48", "all_found-50", "no_structure-96"])
+NAMES = ["sheet-24", "random_walk-48", "all_found-50", "no_structure-96"]
+
+
+@pytest.mark.parametrize("name", NAMES)
 def test_learning_on_several_threads_equals_the_reference(name, monkeypatch):
-    pieces = use_threads(monkeypatch, 3)
+    relays = use_threads(monkeypatch, 3)
     assert_equals_reference(*STREAMS[name](1500), "cpu")
-    assert len(pieces) > 3
+    assert relays
+
+
+def help_first(patch, helper):
+    """Run `helper` in place of each other thread, to its end, before the commit starts."""
+
+    def submit(work, index, rows, length):
+        helper(work, index, rows, length)
+        (done := Future()).set_result(None)
+        done.cancel = lambda: True
+        return done
+
+    use_threads(patch, 2)
+    patch.setattr(pipeline, "pool", lambda: SimpleNamespace(submit=submit))
+
+
+def screen_all_that_fit(work, index, rows, length):
+    work(index, rows[: (2 + pipeline._SPARE_PLACES) * screen.PANEL], length)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_panels_that_were_screened_long_before_are_brought_up_to_date(name, monkeypatch):
+    help_first(monkeypatch, screen_all_that_fit)
+    assert_equals_reference(*STREAMS[name](1500), "cpu")
+
+
+def test_changes_that_are_hidden_from_those_panels_break_the_equality(monkeypatch):
+    def hiding(work, index, rows, length):
+        changes, index.counters[screen.CHANGES] = index.counters[screen.CHANGES], 2**60
+        screen_all_that_fit(work, index, rows, length)
+        index.counters[screen.CHANGES] = changes
+
+    help_first(monkeypatch, hiding)
+    with pytest.raises(AssertionError, match="arrival labels"):
+        assert_equals_reference(*STREAMS["random_walk-48"](1500), "cpu")
+
+
+def test_a_thread_that_is_kept_waiting_gives_up_and_loses_nothing(monkeypatch):
+    ended = []
+
+    def outwait(work, index, rows, length):
+        work(index, rows, length)
+        ended.append(not index.cursor.relay[relay._RUNNING])
+
+    help_first(monkeypatch, outwait)
+    assert_equals_reference(*STREAMS["sheet-24"](1500), "cpu")
+    assert any(ended)
+
+
+def test_learning_goes_on_alone_if_no_thread_can_start(monkeypatch):
+    def refuse(*_):
+        raise RuntimeError("can't start new thread")
+
+    help_first(monkeypatch, refuse)
+    assert_equals_reference(*STREAMS["sheet-24"](1500), "cpu")
 
 
 def test_learning_embeddings_is_the_same_on_any_number_of_threads(monkeypatch):
@@ -44,10 +101,10 @@ def test_learning_embeddings_is_the_same_on_any_number_of_threads(monkeypatch):
     results = []
     for count in (1, 2, 5):
         with monkeypatch.context() as patch:
-            pieces = use_threads(patch, count)
+            relays = use_threads(patch, count)
             model = start(X, parameters, "cpu")
             results.append((model, model.learn(X), model.score(X)))
-        assert bool(pieces) == (count > 1)
+        assert bool(relays) == (count > 1)
     for model, labels, scores in results[1:]:
         assert_same_state(model, results[0][0])
         assert_same_bits(labels, results[0][1])

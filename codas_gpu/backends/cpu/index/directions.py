@@ -16,8 +16,9 @@ def leading_directions(frame: Frame, rows: np.ndarray) -> np.ndarray | None:
     A /= lengths.clip(max(np.median(lengths), 1e-30))[:, None]  # outliers count as typical
     A = (A - A.mean(axis=0)).astype(np.float32)
     fitted, unseen = A[::2], A[1::2]
-    values, vectors = np.linalg.eigh(_products(fitted, fitted).astype(np.float64))
-    kept = np.flatnonzero(values > _NEGLIGIBLE * values.sum())[::-1][:LANES]
+    # `eigh` gives the same, but leaves OpenBLAS's threads spinning for 0.1 s, in the way of ours.
+    vectors, values, _ = np.linalg.svd(_products(fitted, fitted).astype(np.float64))
+    kept = np.flatnonzero(values > _NEGLIGIBLE * values.sum())[:LANES]
     weights = (vectors[:, kept] / np.sqrt(values[kept])).T
     directions = _products(weights, np.ascontiguousarray(fitted.T, np.float64))
     held = np.square(_products(unseen, directions.astype(np.float32))).sum()

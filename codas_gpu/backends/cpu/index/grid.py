@@ -19,7 +19,7 @@ from codas_gpu.backends.cpu.index.meter import new_meter
 from codas_gpu.backends.cpu.micro import ROOM, Micro
 from codas_gpu.core.distance import narrow_distance
 from codas_gpu.runtime.jit import inline, kernel, routine
-from codas_gpu.runtime.simd import prefetch
+from codas_gpu.runtime.prefetching import prefetch
 
 MOST_FEATURES = 3
 CELL = 1 + 2.0**-8  # in radii

@@ -18,6 +18,9 @@ from codas_gpu.backends.cpu.index.rounding import MOST_DEPTH
 PROBES = 64
 # A tree must be this many times as fast as a screen, which can learn on several threads.
 TREE_HANDICAP = 1.3
+# Where half the features are too few, this share may do, as it does for sentence embeddings.
+_NEARLY_ALL, _FEWEST_TO_TRIM = 5 / 6, 96
+_FEWEST_TO_PROJECT = 2048  # points; among fewer, a screen that reads few features is quicker
 _FEW_SURVIVORS = 1.5  # a screen has few if it costs less than this many times its least
 
 Trial = Callable[[Any], None]  # searches an index for PROBES queries, while its meter has time
@@ -40,6 +43,10 @@ class Plan(NamedTuple):
     def least_cost(self, size: int) -> float:
         """Of one query among `size` points, in nominal nanoseconds."""
         return tree.least_cost(self.depth) if self.is_tree else screen.least_cost(self.depth, size)
+
+    def for_shorter(self, share: float) -> Frame:
+        """A screen's frame for a `share` of its length. Squared distances grow with the depth."""
+        return self.frame.leading(rounded_up(int(self.depth * min(share, 1) ** 2) + 1, LANES))
 
     def cursor(self, meter: np.ndarray, wanted: int = 1) -> Any:
         """For searches that each want the `wanted` nearest points."""
@@ -75,11 +82,13 @@ def best_plan(
     wanted: int = 1,
     may_be_tree: bool = True,
     present: tuple[Plan, Any] | None = None,
+    is_faithful: bool = False,
 ) -> Plan:
     """The cheapest plan for `trial` among `points[members]`.
 
     Searches of unlimited `length` read all the features: a few cannot rule much out for an outlier.
-    The `present` screen's plan and index, if given, spare a build if it has few survivors.
+    The `present` screen's plan and index, if given, spare a build if it has few survivors. A trial
+    `is_faithful` if it makes the real searches, and so can judge a small saving.
     """
     size, d = len(members), points.shape[1]
     rows = points[evenly(members, ROWS)]
@@ -108,9 +117,13 @@ def best_plan(
         depth = rounded_up(depth // 2, LANES)
         if not improves(Plan(False, frame.leading(depth))):
             break
-    if may_be_tree and TREE_HANDICAP * tree.least_cost(d) < best_cost:
-        if d <= tree.MOST_WIDTH:
-            improves(Plan(True, frame))
-        elif (directions := leading_directions(frame, rows)) is not None:
+    if is_faithful and best.depth == d > _FEWEST_TO_TRIM:
+        improves(Plan(False, frame.leading(rounded_up(int(d * _NEARLY_ALL), LANES))))
+    tree_cost = TREE_HANDICAP * tree.least_cost(d)
+    if may_be_tree and d <= tree.MOST_WIDTH:
+        improves(Plan(True, frame))
+    elif may_be_tree and size >= _FEWEST_TO_PROJECT and tree_cost < best_cost:
+        directions = leading_directions(frame, rows)
+        if directions is not None:
             improves(Plan(True, frame, directions))
     return best

@@ -48,7 +48,9 @@ MOST_DEPTH = 2**14  # features: a float32 lane sums their q² exactly, and no pr
 WORD_NS = 0.55  # the nominal cost of one word of an anchor times one vector of a panel, in a tile
 STEP, MASS, ERROR = range(3)
 
+_ROUNDED_LANES = min(PANEL, 32)  # two registers or more, so that their sums overlap
 _MASS_SHORTFALL = 2.0**-16
+_ERROR_RATIO = 2.0**-7  # about that of an anchor's error to the length of a search
 _LEAST_PEAK = 1e-12  # keeps the product of two steps far from underflow
 _WHOLE = 1.5 * 2**23  # adding this rounds a float32 to a whole number, held in its lowest bits
 
@@ -63,7 +65,8 @@ class Anchors(NamedTuple):
         rows = rounded_up(capacity, LANES)
         terms = np.zeros((3, rows), np.float32)
         terms[MASS] = np.inf  # so that an unused row is beyond any length
-        words = aligned((rows, rounded_up(depth, 4 * LANES) // 4), np.int32)
+        # Bytes past the depth meet only the zeros of a `row_scratch`, so they need no clearing.
+        words = aligned((rows, rounded_up(depth, 4 * LANES) // 4), np.int32, np.empty)
         return cls(words, terms, np.zeros(rows, np.int32))
 
 
@@ -76,29 +79,30 @@ class Panels(NamedTuple):
         count = rounded_up(capacity, PANEL) // PANEL
         terms = aligned((count, 3, PANEL), np.float32)
         terms[:, MASS] = np.inf
-        return cls(aligned((count, rounded_up(depth, 8) // 4, PANEL), np.int32), terms)
+        words = aligned((count, rounded_up(depth, 8) // 4, PANEL), np.int32, np.empty)
+        return cls(words, terms)
 
 
 def row_scratch(depth: int) -> tuple[np.ndarray, np.ndarray]:
     """Room for one row in float32, and for its bytes."""
-    floats = aligned((rounded_up(depth, LANES),), np.float32)
+    floats = aligned((rounded_up(depth, _ROUNDED_LANES),), np.float32)
     return floats, aligned((rounded_up(depth, 4 * LANES) // 4,), np.int32)
 
 
 @routine
 def _round(u: np.ndarray, most: int, bias: int, words: np.ndarray) -> tuple[Any, ...]:
     """Write bias + q, with q within ±`most`. Returns the step, the mass, the error and Σq."""
-    zero = repeat(np.float32(0), LANES)
-    peaks = repeat(np.float32(_LEAST_PEAK), LANES)
-    for at in range(0, len(u), LANES):
-        values = load(u, at, LANES)
+    zero = repeat(np.float32(0), _ROUNDED_LANES)
+    peaks = repeat(np.float32(_LEAST_PEAK), _ROUNDED_LANES)
+    for at in range(0, len(u), _ROUNDED_LANES):
+        values = load(u, at, _ROUNDED_LANES)
         peaks = maximum(peaks, maximum(values, zero - values))
     peak = largest(peaks)
-    step, per_step = peak * np.float32(1 / most), repeat(np.float32(most) / peak, LANES)
-    whole = repeat(np.float32(_WHOLE + bias), LANES)
+    step, per_step = peak * np.float32(1 / most), repeat(np.float32(most) / peak, _ROUNDED_LANES)
+    whole = repeat(np.float32(_WHOLE + bias), _ROUNDED_LANES)
     squares = errors = sums = zero
-    for at in range(0, len(u), LANES):
-        steps = load(u, at, LANES) * per_step
+    for at in range(0, len(u), _ROUNDED_LANES):
+        steps = load(u, at, _ROUNDED_LANES) * per_step
         shifted = steps + whole
         store(words, at >> 2, low_bytes(shifted))
         q = shifted - whole
@@ -138,23 +142,22 @@ def set_lane(panels: Panels, slot: int, u: np.ndarray, slack: float, words: np.n
 
 
 @inline
-def _within(products: Any, lanes: tuple[Any, ...], one: tuple[Any, ...]) -> tuple[int, Any]:
-    """Which pairs are closer than their errors, as bits, and their squared distances.
+def _within(products: Any, lanes: tuple[Any, ...], one: tuple[Any, ...]) -> int:
+    """Which pairs are closer than their errors, as bits.
 
     `lanes` and `one` are the vectors of the two sides' steps, masses and errors.
     """
     crossed = to_float(products) * lanes[STEP]
     squares = multiply_add(crossed, one[STEP], lanes[MASS] + one[MASS])
     errors = lanes[ERROR] + one[ERROR]
-    return below(squares, errors * errors), squares
+    return below(squares, errors * errors)
 
 
 @inline
-def panel_hits(products: Any, anchors: Anchors, slot: int, terms: np.ndarray) -> tuple[int, Any]:
+def panel_hits(products: Any, anchors: Anchors, slot: int, terms: np.ndarray) -> int:
     """The lanes of a panel that an anchor's errors and theirs do not keep apart, as bits.
 
-    A length added to either error thus finds all lanes within that length. Also returns the
-    squared distances between the rounded rows.
+    A length added to either error thus finds all lanes within that length.
     """
     lanes = load(terms, 0, PANEL), load(terms, PANEL, PANEL), load(terms, 2 * PANEL, PANEL)
     one = (
@@ -163,6 +166,38 @@ def panel_hits(products: Any, anchors: Anchors, slot: int, terms: np.ndarray) ->
         repeat(anchors.terms[ERROR, slot], PANEL),
     )
     return _within(products, lanes, one)
+
+
+@inline
+def lane_terms(terms: np.ndarray) -> tuple[Any, Any]:
+    """What `rough_hits` needs of a panel."""
+    errors = load(terms, ERROR * PANEL, PANEL)
+    share = repeat(np.float32(-1.001 * (1 + _ERROR_RATIO)), PANEL)
+    return load(terms, 0, PANEL), multiply_add(errors * share, errors, load(terms, PANEL, PANEL))
+
+
+@inline
+def rough_hits(products: Any, anchors: Anchors, slot: int, lanes: Any) -> tuple[int, Any]:
+    """`panel_hits` in half the operations, and perhaps a few more hits. Also returns each s·(q·q').
+
+    For any t > 0, (e + e')² ≤ (1 + t)·e² + (1 + 1/t)·e'², so each side's error can be taken from
+    its own mass beforehand. That is tight where e' = t·e, as when the lanes' errors hold a length.
+    The factors of 1.001 cover the rounding of these terms.
+    """
+    (steps, reduced_masses), terms = lanes, anchors.terms
+    crossed, error = to_float(products) * steps, terms[ERROR, slot]
+    bar = np.float32(1.001 * (1 + 1 / _ERROR_RATIO)) * error * error - terms[MASS, slot]
+    rest = multiply_add(crossed, repeat(np.float32(-2) * terms[STEP, slot], PANEL), reduced_masses)
+    return below(rest, repeat(bar, PANEL)), crossed
+
+
+@inline
+def rounded_distance(anchors: Anchors, slot: int, crossed: Any, mass: Any) -> Any:
+    """|s·q − s'·q'| from an anchor to a lane with this s·(q·q') and this mass."""
+    masses = mass + anchors.terms[MASS, slot]
+    return np.sqrt(
+        max(crossed * (np.float32(-2) * anchors.terms[STEP, slot]) + masses, np.float32(0))
+    )
 
 
 @inline
@@ -187,7 +222,7 @@ def anchor_hits(
         repeat(terms[MASS], LANES),
         repeat(np.float32(terms[ERROR] + length), LANES),
     )
-    return _within(load(out, 0, LANES) + load(anchors.unbias, first, LANES), lanes, one)[0]
+    return _within(load(out, 0, LANES) + load(anchors.unbias, first, LANES), lanes, one)
 
 
 @inline

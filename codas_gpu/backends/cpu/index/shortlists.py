@@ -8,7 +8,7 @@ correct. In the panel it is added to the query's error, so one comparison finds 
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import int64, uint64
+from numba import int64, uint32, uint64
 
 from codas_gpu.backends.cpu.index.frame import LONGEST
 from codas_gpu.backends.cpu.index.rounding import (
@@ -18,16 +18,39 @@ from codas_gpu.backends.cpu.index.rounding import (
     TILE,
     Anchors,
     Panels,
-    panel_hits,
+    lane_terms,
     panel_products,
+    rough_hits,
+    rounded_distance,
     set_lane,
     tile_products,
 )
 from codas_gpu.runtime.jit import inline, routine
-from codas_gpu.runtime.simd import aligned, load, lowest_bit, store
+from codas_gpu.runtime.prefetching import prefetch_for_later
+from codas_gpu.runtime.simd import LINE_BYTES, aligned, load, lowest_bit, store
 
 _SPARE_PLACES = 28  # on a list, beyond four for each wanted point
 _BISECTIONS = 12
+_MOST_LINES = 32  # of the cache, that are fetched during one tile
+
+
+class Scratch(NamedTuple):
+    """Room for a thread that fills lists."""
+
+    seeks_one: (
+        np.ndarray
+    )  # one number: 1 if the queries are whole, and seek one point at any distance
+    products: np.ndarray  # of a tile
+    # Anchors that have come near some queries, and are yet to be listed.
+    slots: np.ndarray
+    lanes: np.ndarray  # a bit for each of those queries
+    crossed: np.ndarray  # what `rough_hits` gave for all of the panel
+
+    @classmethod
+    def empty(cls) -> "Scratch":
+        slots, lanes = np.empty(2 * TILE, np.int32), np.empty(2 * TILE, np.int64)
+        crossed = aligned((2 * TILE, PANEL), np.float32)
+        return cls(np.zeros(1, np.int64), aligned((TILE, PANEL), np.int32), slots, lanes, crossed)
 
 
 class Shortlists(NamedTuple):
@@ -35,14 +58,12 @@ class Shortlists(NamedTuple):
 
     panels: Panels
     wanted: int  # how many nearest points a query asks for
-    seeks_one: np.ndarray  # one number: 1 if the queries ask for one point at any distance
     errors: np.ndarray  # of rounding the queries
     floors: np.ndarray
     sizes: np.ndarray
     slots: np.ndarray  # (lists, places): the anchors
     bounds: np.ndarray  # and their bounds
-    products: np.ndarray  # room for those of a tile
-    squares: np.ndarray  # room for those of an anchor
+    scratch: Scratch
 
     @classmethod
     def empty(cls, depth: int, n_panels: int, wanted: int) -> "Shortlists":
@@ -50,61 +71,96 @@ class Shortlists(NamedTuple):
         return cls(
             Panels.empty(depth, count),
             wanted,
-            np.zeros(1, np.int64),
             np.empty(count, np.float32),
             np.empty(count, np.float32),
             np.empty(count, np.int64),
             np.empty((count, places), np.int32),
             np.empty((count, places), np.float32),
-            aligned((TILE, PANEL), np.int32),
-            aligned((PANEL,), np.float32),
+            Scratch.empty(),
         )
 
 
 @inline
-def open_list(lists: Shortlists, at: int, u: np.ndarray, length: float, words: np.ndarray) -> None:
-    """Start an empty list for the query `u`."""
+def open_list(
+    lists: Shortlists, at: int, u: np.ndarray, length: float, is_whole: bool, words: np.ndarray
+) -> None:
+    """Start an empty list for the query `u`, which `is_whole` if it has all the features."""
     floor = np.float32(length * (1 + 2.0**-20) + 1e-30)
     lists.errors[at] = set_lane(lists.panels, at, u, np.float64(floor), words)
     lists.floors[at], lists.sizes[at] = floor, 0
-    lists.seeks_one[0] = lists.wanted == 1 and length >= LONGEST
+    lists.scratch.seeks_one[0] = lists.wanted == 1 and length >= LONGEST and is_whole
 
 
 @routine
-def offer_all(lists: Shortlists, panel: int, lanes: int, anchors: Anchors, slots: Any) -> None:
-    """Offer the anchors in `slots` to those lists of a panel whose bits are set in `lanes`."""
+def offer_all(
+    lists: Shortlists, panel: int, lanes: int, anchors: Anchors, slots: Any, soon: np.ndarray
+) -> int:
+    """Offer the anchors in `slots` to those lists of a panel whose bits are set in `lanes`.
+
+    Returns the number of entries made.
+
+    The products leave the memory idle, so the rows that are needed `soon` are fetched meanwhile.
+    """
+    per_line, fetched = LINE_BYTES // soon.itemsize, 0
+    per_tile = min(soon.size * TILE // (len(slots) + 1) + per_line, _MOST_LINES * per_line)
+    n_hit = n_entries = int64(0)
     for first in range(0, len(slots), TILE):
+        stop = min(fetched + per_tile, soon.size)
+        while fetched < stop:
+            prefetch_for_later(soon, fetched)
+            fetched += per_line
         tile = slots[first : first + TILE]
-        tile_products(anchors, tile, lists.panels.words[panel], lists.products)
+        tile_products(anchors, tile, lists.panels.words[panel], lists.scratch.products)
+        terms = lane_terms(lists.panels.terms[panel])
         for row in range(len(tile)):
-            products = load(lists.products, row * PANEL, PANEL)
-            _note(lists, panel, lanes, anchors, int64(tile[row]), products)
+            products = load(lists.scratch.products, row * PANEL, PANEL)
+            n_hit += _compare(
+                lists.scratch, terms, lanes, anchors, uint32(tile[row]), products, n_hit
+            )
+        if n_hit >= TILE or first + TILE >= len(slots):
+            n_entries += _list_hits(lists, panel, anchors, n_hit)
+            n_hit = 0
+    return n_entries
 
 
 @inline
 def offer(lists: Shortlists, panel: int, lanes: int, anchors: Anchors, slot: int) -> None:
     """`offer_all` for a single anchor."""
     products = panel_products(anchors, slot, lists.panels.words[panel])
-    _note(lists, panel, lanes, anchors, slot, products)
+    terms = lane_terms(lists.panels.terms[panel])
+    n_hit = _compare(lists.scratch, terms, lanes, anchors, uint32(slot), products, int64(0))
+    _list_hits(lists, panel, anchors, n_hit)
 
 
 @inline
-def _note(
-    lists: Shortlists, panel: int, lanes: int, anchors: Anchors, slot: int, products: Any
-) -> None:
-    terms = lists.panels.terms[panel]
-    hits, squares = panel_hits(products, anchors, slot, terms)
-    hits &= lanes
-    if hits:
-        store(lists.squares, 0, squares)
-    while hits:
-        lane = uint64(lowest_bit(hits))
-        hits &= hits - 1
-        at = uint64(panel * PANEL + int64(lane))
-        rounded = np.sqrt(max(lists.squares[lane], np.float32(0)))
+def _compare(
+    scratch: Scratch, terms: Any, lanes: int, anchors: Anchors, slot: int, products: Any, at: int
+) -> int:
+    """If an anchor is near a query, write it to place `at` of the hits. Returns 1 if so, or 0."""
+    hits, crossed = rough_hits(products, anchors, slot, terms)
+    if not hits & lanes:
+        return 0
+    scratch.slots[uint64(at)], scratch.lanes[uint64(at)] = slot, hits & lanes
+    store(scratch.crossed, at * PANEL, crossed)
+    return 1
+
+
+@inline
+def _list_hits(lists: Shortlists, panel: int, anchors: Anchors, n_hit: int) -> int:
+    """One loop serves all the anchors, as the end of a loop for each could not be predicted."""
+    terms, hit, n_entries = lists.panels.terms[panel], uint64(0), 0
+    while hit < uint64(n_hit):
+        lanes, slot = lists.scratch.lanes[hit], uint32(lists.scratch.slots[hit])
+        lane = uint64(lowest_bit(lanes))
+        crossed, at = lists.scratch.crossed[hit, lane], uint64(panel * PANEL) + lane
+        lists.scratch.lanes[hit] = lanes & (lanes - 1)
+        hit += uint64(lanes & (lanes - 1) == 0)
+        rounded = rounded_distance(anchors, slot, crossed, terms[MASS, lane])
         error = lists.errors[at] + anchors.terms[ERROR, slot]
         bound = max(rounded - error, np.float32(0))
-        if lists.seeks_one[0]:  # the nearest point is likely no farther than this one can be
+        if lists.scratch.seeks_one[
+            0
+        ]:  # the nearest point is likely no farther than this one can be
             lists.floors[at] = min(lists.floors[at], rounded + np.float32(1.5) * error)
             terms[ERROR, lane] = lists.errors[at] + lists.floors[at]
         size = lists.sizes[at]
@@ -117,6 +173,8 @@ def _note(
             if floor == 0:  # it rules nothing out, so the list need not be kept up
                 terms[MASS, lane] = np.inf
         lists.sizes[at] = size
+        n_entries += 1
+    return n_entries
 
 
 @routine

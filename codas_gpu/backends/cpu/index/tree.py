@@ -8,13 +8,14 @@ gives out every point within that distance.
 
 The tree is implicit: leaf n holds slots 16n to 16n + 15, and so on upwards. Any order of the points
 is correct, and a k-d order is fast. New points are appended, and boxes grow as points move. `sort`
-orders the latest points in blocks that double, as a binary counter carries.
+orders the latest points in blocks that double, as a binary counter carries. A search must enter
+each block, so now and then all are sorted as one.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import int64
+from numba import int64, uint64
 
 from codas_gpu.backends.cpu.index.frame import EPSILON, LANES, Frame, centre, rounded_up, scaled
 from codas_gpu.backends.cpu.index.kd_order import kd_order
@@ -23,11 +24,11 @@ from codas_gpu.backends.cpu.micro import Micro
 from codas_gpu.runtime.jit import inline, kernel
 from codas_gpu.runtime.simd import (
     aligned,
+    append_bits,
     below,
     broadcast,
     least_lane,
     load,
-    lowest_bit,
     maximum,
     minimum,
     multiply_add,
@@ -38,26 +39,32 @@ from codas_gpu.runtime.simd import (
 
 MOST_WIDTH = LANES
 MOST_UNSORTED = 256  # points
+_SORT_NS = 150  # for each point
 _BITS = 4  # of a slot's number, for each level
 _MOST_LEVELS = 9  # for 2^32 points, and one above the root
 _SUM_ROOM = 1 + 2.0**-18  # covers the rounding of a float32 sum of 16 squared differences
 
 SIZE, SORTED = range(2)
-# A cursor's state: the LEVEL of its present node, and the root's. While it is FINDING points, the
-# search takes the nearest child next. Otherwise any order does as well, and is quicker.
+# A cursor's state: the LEVEL that it is at, and the root's. While it is FINDING points, the search
+# opens the nearest child next, so that the length shrinks. After that it opens many at a time, in
+# a loop with no branch to mispredict, whose reads of memory overlap.
 LEVEL, ROOT, FINDING = range(3)
+_MOST_OPEN = 64  # nodes at a level
+_SQUARE = LANES + 1  # the place in `point` of the squared distance of the point last given out
 
 
 class Cursor(NamedTuple):
-    """What one thread needs to search."""
+    """What one thread needs to search. Each level has a stack of open nodes; level 0 has leaves."""
 
     meter: np.ndarray
     state: np.ndarray
     floats: np.ndarray  # room for a row
-    point: np.ndarray  # the query's, followed by the 2η|u| that it adds to a length
-    nodes: np.ndarray  # the open node at each level; level 0 is a leaf
-    unvisited: np.ndarray  # a bit for each of its children
-    squares: np.ndarray  # their squared distances
+    point: np.ndarray  # the query's, then the 2η|u| that it adds to a length, then a _SQUARE
+    heights: np.ndarray  # of the stacks
+    nodes: np.ndarray  # the stacks, one after another
+    unvisited: np.ndarray  # a bit for each child of these nodes
+    squares: np.ndarray  # the children's squared distances
+    children: np.ndarray  # room for those that are about to be opened
 
 
 class Tree(NamedTuple):
@@ -100,7 +107,7 @@ def build(
     counters = np.array([len(members), 0])
     tree = Tree(frame, basis, eta, counters, leaves, boxes, starts, who, slots, cursor)
     if len(members):
-        sort(tree, points)
+        sort(tree, points, whole=True)
     return tree
 
 
@@ -109,10 +116,12 @@ def new_cursor(n_features: int, meter: np.ndarray) -> Cursor:
         meter,
         np.zeros(3, np.int64),
         aligned((rounded_up(n_features, LANES),), np.float32),
-        aligned((LANES + 1,), np.float32),
+        aligned((LANES + 2,), np.float32),
         np.zeros(_MOST_LEVELS, np.int64),
-        np.zeros(_MOST_LEVELS, np.int64),
-        aligned((_MOST_LEVELS, LANES), np.float32),
+        np.zeros(_MOST_LEVELS * _MOST_OPEN, np.int64),
+        np.zeros(_MOST_LEVELS * _MOST_OPEN, np.int64),
+        aligned((_MOST_LEVELS * _MOST_OPEN, LANES), np.float32),
+        np.zeros(_MOST_OPEN, np.int32),
     )
 
 
@@ -125,11 +134,16 @@ def is_unsorted(tree: Tree) -> bool:
     return tree.counters[SIZE] - tree.counters[SORTED] >= MOST_UNSORTED
 
 
-def sort(tree: Tree, points: np.ndarray) -> None:
-    """Put in order the smallest aligned block that holds all points added since the last sort."""
+def sorting_cost(tree: Tree) -> float:
+    """Of sorting all its points, in nominal nanoseconds."""
+    return 2e4 + tree.counters[SIZE] * (_SORT_NS + 0.3 * len(tree.basis))
+
+
+def sort(tree: Tree, points: np.ndarray, whole: bool) -> None:
+    """Put in order all points, or the least aligned block that has those added since last time."""
     size, before = tree.counters.tolist()
     bits = (size ^ before).bit_length()
-    start = size >> bits << bits
+    start = 0 if whole else size >> bits << bits
     count = size - start
     scratch = np.empty((count, tree.leaves.shape[1]), np.float32), np.empty(count, np.float32)
     _sort(tree, points, start, tree.who[start:size].copy(), np.arange(count), *scratch)
@@ -244,42 +258,87 @@ def look(index: Any, rows: np.ndarray, row: int, length: float) -> None:
     while LANES << _BITS * root < index.counters[SIZE]:
         root += 1
     cursor.state[LEVEL], cursor.state[ROOT], cursor.state[FINDING] = root + 1, root, 1
-    cursor.nodes[root + 1], cursor.unvisited[root + 1] = 0, 1
-    store(cursor.squares, (root + 1) * LANES, repeat(np.float32(0), LANES))
+    top = (root + 1) * _MOST_OPEN
+    cursor.heights[root + 1], cursor.nodes[top], cursor.unvisited[top] = 1, 0, 1
+    store(cursor.squares, top * LANES, repeat(np.float32(0), LANES))
     cursor.meter[SPENT] += 120 + 0.3 * len(index.basis)
 
 
 def advance(index: Any, x: np.ndarray, length: float) -> int:
     cursor = index.cursor
-    state, nodes, unvisited, point = cursor.state, cursor.nodes, cursor.unvisited, cursor.point
-    reach = (scaled(index.frame, length) * (1 + index.eta) + point[LANES]) * _SUM_ROOM
+    state, heights, unvisited = cursor.state, cursor.heights, cursor.unvisited
+    reach = (scaled(index.frame, length) * (1 + index.eta) + cursor.point[LANES]) * _SUM_ROOM
     bar = repeat(np.float32(reach * reach), LANES)
-    level, finding, opened, found = state[LEVEL], state[FINDING], 0, -1
+    level, found = state[LEVEL], -1
     while level <= state[ROOT] + 1:
-        squares = load(cursor.squares, level * LANES, LANES)
-        near = unvisited[level] & below(squares, bar)
-        if not near:
+        if not heights[uint64(level)]:
             level += 1
             continue
-        lane = least_lane(squares, near) if finding or level != 1 else lowest_bit(near)
-        unvisited[level] = near & ~(1 << lane)
-        child = nodes[level] * LANES + lane
-        if level == 0:
-            found, finding = int64(index.who[child]), 1
-            charge_candidate(cursor.meter, len(x))
-            break
-        if level == 1:
-            squares = _leaf_squares(index.leaves, child, point)
-            opened += 1
-            if not below(squares, bar):
-                finding = 0
-                continue
+        top = uint64(level * _MOST_OPEN + heights[uint64(level)] - 1)
+        squares = load(cursor.squares, int64(top) * LANES, LANES)
+        near = unvisited[top] & below(squares, bar)
+        if not near:
+            heights[uint64(level)] -= 1
+        elif level and not state[FINDING]:
+            level = _open_many(index, level, bar)
         else:
-            squares = _box_squares(index.boxes, index.starts[level - 2] + child, point)
-            opened += 3
-        level -= 1
-        store(cursor.squares, level * LANES, squares)
-        nodes[level], unvisited[level] = child, -1
-    state[LEVEL], state[FINDING] = level, finding
-    cursor.meter[SPENT] += opened * (4 + 0.5 * index.leaves.shape[1])
+            lane = least_lane(squares, near)
+            unvisited[top], child = near & ~(1 << lane), cursor.nodes[top] * LANES + lane
+            if level == 0:
+                found = int64(index.who[uint64(child)])
+                cursor.point[_SQUARE] = cursor.squares[top, uint64(lane)]
+                charge_candidate(cursor.meter, len(x))
+                break
+            level -= 1
+            heights[uint64(level)] = _open(index, level, child, int64(0), bar)
+            state[FINDING] = level or heights[0]
+            cursor.meter[SPENT] += _opening_cost(index, level) * 2
+    state[LEVEL] = level
     return found
+
+
+def at_most(index: Any) -> float:
+    """Without a projection or clamping, the bound on |p − p'| also holds the other way round."""
+    point = index.cursor.point
+    length = (np.sqrt(np.float64(point[_SQUARE])) * _SUM_ROOM + point[LANES]) * (1 + 2 * index.eta)
+    # A clamped row is some FARTHEST from the origin, which would make one of the terms huge.
+    return length / index.frame.scale if not len(index.basis) and length < 1e6 else np.inf
+
+
+@inline
+def _open(tree: Tree, level: int, node: int, height: int, bar: Any) -> int:
+    """Write a node above the `height` of its stack. Returns 1 if it has a child in reach, or 0."""
+    cursor, at = tree.cursor, uint64(level * _MOST_OPEN + height)
+    if level:
+        squares = _box_squares(tree.boxes, tree.starts[uint64(level - 1)] + node, cursor.point)
+    else:
+        squares = _leaf_squares(tree.leaves, node, cursor.point)
+        if not below(squares, bar):  # as for most leaves
+            return 0
+    store(cursor.squares, int64(at) * LANES, squares)
+    cursor.nodes[at], cursor.unvisited[at] = node, below(squares, bar)
+    return int64(below(squares, bar) != 0)
+
+
+@inline
+def _open_many(tree: Tree, level: int, bar: Any) -> int:
+    """Open as many children of a level's nodes as their own stack holds. Returns their level."""
+    cursor, first = tree.cursor, level * _MOST_OPEN
+    height, children = cursor.heights[uint64(level)], cursor.children
+    count = lower_height = int64(0)
+    while height and count + LANES <= _MOST_OPEN:
+        height -= 1
+        at = first + height
+        near = cursor.unvisited[uint64(at)] & below(load(cursor.squares, at * LANES, LANES), bar)
+        count = append_bits(children, count, near, cursor.nodes[uint64(at)] * LANES)
+    for at in range(count):
+        lower_height += _open(tree, level - 1, int64(children[at]), lower_height, bar)
+    cursor.heights[uint64(level)], cursor.heights[uint64(level - 1)] = height, lower_height
+    cursor.meter[SPENT] += count * _opening_cost(tree, level - 1)
+    return level - 1
+
+
+@inline
+def _opening_cost(tree: Tree, level: int) -> float:
+    """Of one node among many, in nominal nanoseconds."""
+    return (2 + 0.4 * tree.leaves.shape[1]) * (2 if level else 1)
