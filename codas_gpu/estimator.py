@@ -344,9 +344,8 @@ class CODAS(ClusterMixin, BaseEstimator):
         """Rows whose columns are those of the fit, as scikit-learn checks it."""
         if on_device(X):
             return X
-        is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "biuf"
-        if is_plain and self._model.feature_names is None and X.shape[1] == self.n_features_in_:
-            return X  # scikit-learn's checks take longer than a small batch does
+        if _is_plain(X) and self._model.feature_names is None and X.shape[1] == self.n_features_in_:
+            return X
         X = features_of(X, self.n_features_in_)
         rows = _as_array(X, self, fewest=0)  # a poll of a quiet stream brings no rows
         if not has_same_names(X, self._model.feature_names):
@@ -398,8 +397,15 @@ class CODAS(ClusterMixin, BaseEstimator):
         return self._read(lambda model: model.learner.name)
 
 
+def _is_plain(X: Any) -> bool:
+    """Whether `X` can do without scikit-learn's checks, which take longer than a small batch."""
+    return type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "biuf"
+
+
 def _as_array(X: Any, estimator: CODAS, fewest: int) -> Any:
     """Any container that scikit-learn takes, as an array in which a missing value is NaN."""
+    if _is_plain(X) and X.size:
+        return X
     if np.ma.is_masked(X):
         X = X.astype(np.float64).filled(np.nan)
     rows = check_array(

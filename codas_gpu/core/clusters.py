@@ -7,10 +7,12 @@ from numba import int64
 
 from codas_gpu.core.disjoint_set import root, unite
 from codas_gpu.core.state import Membership, State
+from codas_gpu.runtime.arrays import enlarged
 from codas_gpu.runtime.jit import inline, kernel
 
 # The places in `Clusters.counters`.
 SEEN, HALVINGS, NEXT_ID, SETTLED, N_MERGES, N_CLUSTERS = range(6)
+_LEAST_ROOM = 1024  # spares a young model several enlargements
 
 
 class Arrivals(NamedTuple):
@@ -56,14 +58,16 @@ class Clusters(NamedTuple):
     def with_room(self, n_micro: int, n_samples: int) -> "Clusters":
         """The same clusters, with all the memory that `label` can need for a batch."""
         parents, ids, merges, counters = self
+        n_merges, n_clusters = counters[N_MERGES : N_CLUSTERS + 1].tolist()
+        most_merges = n_merges + n_clusters + n_samples
+        if len(ids) >= n_micro + n_samples and len(merges) >= most_merges:
+            return self
         if len(ids) < n_micro + n_samples:
-            more = np.arange(len(ids), 2 * n_micro + n_samples)
-            parents = np.concatenate([parents, more])
-            ids = np.concatenate([ids, np.full(len(more), -1)])
-        most_merges = counters[N_MERGES] + counters[N_CLUSTERS] + n_samples
+            room = max(2 * n_micro + n_samples, _LEAST_ROOM)
+            parents, ids = np.arange(room), np.full(room, -1)
+            parents[: len(self.ids)], ids[: len(self.ids)] = self.parents, self.ids
         if len(merges) < most_merges:
-            merges = np.empty((2 * most_merges, 3), np.int64)
-            merges[: counters[N_MERGES]] = self.merges[: counters[N_MERGES]]
+            merges = enlarged(merges[:n_merges], max(2 * most_merges, _LEAST_ROOM))
         return Clusters(parents, ids, merges, counters)
 
     def look_up(self, micro: np.ndarray) -> np.ndarray:

@@ -22,6 +22,8 @@ class Membership(NamedTuple):
 
     def oldest_members(self) -> np.ndarray:
         """For each micro-cluster, the oldest one of its cluster; -1 where it is not core."""
+        if not len(self.ids):  # `np.unique` would be a tenth of the time to start a model
+            return self.ids.copy()
         _, first, inverse = np.unique(self.ids, return_index=True, return_inverse=True)
         return np.where(self.ids >= 0, first[inverse], -1)
 

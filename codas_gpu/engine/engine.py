@@ -29,14 +29,14 @@ class Engine:
 
     @property
     def seen(self) -> int:
-        return int(self._clusters.counters[SEEN])
+        return self._clusters.counters.item(SEEN)
 
     @property
     def halvings(self) -> int:
-        return int(self._clusters.counters[HALVINGS])
+        return self._clusters.counters.item(HALVINGS)
 
     def sizes(self) -> tuple[int, int]:
-        return len(self._backend), int(self._clusters.counters[N_CLUSTERS])
+        return len(self._backend), self._clusters.counters.item(N_CLUSTERS)
 
     def state(self) -> State:
         arrays = self._backend.centres(), self.counts(), self.spreads()

@@ -53,9 +53,9 @@ def for_whole(
         found = survey(samples, learner.neighbours, least, weights)
         surveyed = rows, suited_to_link(found, parameters, least, learner)
         rules = rules._replace(radius=radius_for(surveyed[1], samples))
-    tuning = Tuning.begun(parameters, Schedule(due=LARGEST_COUNT, whole=True), n_features)
-    snapshot = snapshot._replace(rules=rules, scaling=scaling)
-    return snapshot._replace(tuning=None if parameters.all_given else tuning), surveyed
+    schedule = Schedule(due=LARGEST_COUNT, whole=True)
+    tuning = None if parameters.all_given else Tuning.begun(parameters, schedule, n_features)
+    return snapshot._replace(rules=rules, scaling=scaling, tuning=tuning), surveyed
 
 
 def _surveyed_rows(parameters: Parameters, n_features: int) -> int:

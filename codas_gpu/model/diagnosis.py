@@ -71,6 +71,10 @@ class Diagnosis:
             self._due = 2 * stream.learner.seen
             self._judge(stream, final=False)
 
+    def samples_until_due(self, stream: RunningStream) -> int:
+        """How many may be learned before the next `look`."""
+        return int(min(max(self._due - stream.learner.seen, _ENOUGH_ROWS), LARGEST_COUNT))
+
     def _lacks_rows(self, stream: RunningStream, wanted: int) -> bool:
         may_need_rows = self._due < np.inf and not stream.tuner and self._n_rows < wanted
         return may_need_rows and stream.learner.sizes()[1] <= 1

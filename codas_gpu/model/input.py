@@ -21,6 +21,7 @@ _SAMPLE_TYPES = (np.dtype(np.float32), np.dtype(np.float64))
 # Rows are converted and scaled this many values at a time, so a large input is never copied whole.
 _PAGE_VALUES, _GPU_PAGE_VALUES = 2**22, 2**25
 _LEAST_VALUES_PER_THREAD = 2**19
+_NO_ROWS = np.empty(0, np.int64)
 _LARGEST_FLOAT = {4: float(np.finfo(np.float32).max), 8: float(np.finfo(np.float64).max)}  # by size
 
 
@@ -58,7 +59,7 @@ class Batch(NamedTuple):
         if scaling.kind or not is_samples:
             most_values = _GPU_PAGE_VALUES if for_gpu or on_device(self.rows) else _PAGE_VALUES
             most_rows = min(most_rows, most_values // self.n_features)
-        for start in range(0, self.n_rows, most_rows):
+        for start in range(0, self.rows.shape[0], most_rows):
             page = self.rows[start : start + most_rows]
             yield start, page if is_samples else as_samples(page)
 
@@ -88,12 +89,8 @@ def checked(X: Any, weights: Any = None, timestamps: Any = None) -> Batch:
 
 def as_rows(X: Any) -> Any:
     """`X` as the `rows` of a `Batch`, without copying a dense array or reading its values."""
-    if on_device(X):
-        X = device_arrays().adopt(X)
-    elif _is_sparse(X):
-        X = X.tocsr()
-    else:
-        X = np.asarray(features_of(X))
+    if type(X) is not np.ndarray:
+        X = _unwrapped(X)
     if X.dtype.kind not in "biuf":
         raise ValueError(f"samples must be real numbers, not {X.dtype}")
     if X.ndim != 2:
@@ -101,6 +98,12 @@ def as_rows(X: Any) -> Any:
     if not 1 <= X.shape[1] <= MOST_FEATURES:
         raise ValueError(f"samples must have 1 to {MOST_FEATURES:,} features, not {X.shape[1]:,}")
     return X
+
+
+def _unwrapped(X: Any) -> Any:
+    if on_device(X):
+        return device_arrays().adopt(X)
+    return X.tocsr() if _is_sparse(X) else np.asarray(features_of(X))
 
 
 def as_samples(rows: Any) -> Samples:
@@ -121,7 +124,7 @@ def scaled(samples: Samples, scaling: Scaling) -> Samples:
 def blank_rows(samples: Samples, scaling: Scaling) -> np.ndarray:
     """The rows that have no direction under `scale="unit"`, and so count as noise."""
     if scaling.kind != "unit":
-        return np.empty(0, np.int64)
+        return _NO_ROWS
     # Only a row whose first value is 0 can be all zeros, and among embeddings hardly any is.
     suspects = np.flatnonzero(to_host(as_samples(samples[:, :1]))[:, 0] == 0)
     return suspects[~to_host(samples, suspects).any(axis=1)] if len(suspects) else suspects
@@ -153,8 +156,10 @@ def refuse_bad_values(samples: Samples, first_row: int, when: str = "") -> None:
 
 def first_bad(samples: np.ndarray, largest: float = LARGEST_VALUE) -> int:
     """The flat index of the first NaN or value beyond ±`largest`, or -1."""
-    values = frozen(samples).reshape(-1)
+    values = frozen(samples).ravel()
     bound = values.dtype.type(max(-1, min(largest, _LARGEST_FLOAT[values.itemsize])))
+    if len(values) < 2 * _LEAST_VALUES_PER_THREAD and all_within(values, bound):
+        return -1
 
     def search(start: int, stop: int) -> int:
         share = values[start:stop]
@@ -165,14 +170,15 @@ def first_bad(samples: np.ndarray, largest: float = LARGEST_VALUE) -> int:
 
 
 def _is_sparse(X: Any) -> bool:
-    return hasattr(type(X), "tocsr")
+    return type(X) is not np.ndarray and hasattr(type(X), "tocsr")
 
 
 def _is_samples(rows: Any) -> bool:
     """Whether `as_samples` has nothing to convert."""
     if _is_sparse(rows) or rows.dtype not in _SAMPLE_TYPES:
         return False
-    return rows.flags.c_contiguous and (on_device(rows) or rows.flags.aligned)
+    flags = rows.flags
+    return flags.c_contiguous and (on_device(rows) or flags.aligned)
 
 
 def _in_range_as_stored(rows: Any) -> bool:

@@ -263,7 +263,8 @@ class Model:
         """Pass one row as a batch, and ready the quick way for the rows that follow."""
         times = None if time is None else np.array([time])
         label = int(method(Batch(np.array([values], np.float64), times=times))[0])
-        self.singles = RunOfSingles.opened(self._stream)
+        most = self._diagnosis.samples_until_due(self._stream)
+        self.singles = RunOfSingles.opened(self._stream, self.n_features, most)
         return label
 
     def resolve(self, labels: Any) -> np.ndarray:
@@ -299,7 +300,7 @@ class Model:
 
     def end_whole(self) -> None:
         """If a whole input was being learned, hold its review, and go on as a stream."""
-        stream = self.settle()
+        stream = self.settle() if self._stream.tuner else self._stream
         if stream.tuner and stream.tuner.schedule.whole:
             stream.review(stream.tuner, revises=False)
             stream.catch_up()
@@ -329,10 +330,13 @@ class Model:
 
     def _nearest_core(self, batch: Batch, anywhere: bool) -> tuple[np.ndarray, np.ndarray]:
         learner, scaling = self._stream.learner, self._stream.scaling
-        ids, ratios = np.empty(batch.n_rows, np.int64), np.empty(batch.n_rows)
+        n_rows = batch.n_rows
+        ids, ratios = np.empty(n_rows, np.int64), np.empty(n_rows)
         for start, page in batch.pages(learner.batch_rows, scaling, learner.name == "cuda"):
-            rows = slice(start, start + len(page))
-            ids[rows], ratios[rows] = learner.nearest_core(scaled(page, scaling), anywhere)
+            found = learner.nearest_core(scaled(page, scaling), anywhere)
             if len(blank := blank_rows(page, scaling)):
-                ids[start + blank], ratios[start + blank] = -1, np.inf
+                found[0][blank], found[1][blank] = -1, np.inf
+            if len(page) == n_rows:
+                return found
+            ids[start : start + len(page)], ratios[start : start + len(page)] = found
         return ids, ratios

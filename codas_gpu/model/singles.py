@@ -10,8 +10,8 @@ from codas_gpu.model.clock import NO_TIME
 from codas_gpu.model.input import Batch
 from codas_gpu.model.stream import RunningStream
 
-# After this many single samples, the batch path is taken once, to maintain the backend's index.
-_MOST_SAMPLES = 2048
+# A run keeps each sample with a record of what became of it, in at most this many values.
+_MOST_VALUES, _RECORD_VALUES = 2**19, 32
 
 
 class RunOfSingles:
@@ -28,9 +28,11 @@ class RunOfSingles:
             self._until = stream.clock.next_halving_time(half_life)
 
     @classmethod
-    def opened(cls, stream: RunningStream) -> "RunOfSingles | None":
-        """A run that lasts until `close`, or None if the backend has no quick way."""
-        most = min(_MOST_SAMPLES, stream.samples_until_due() - 1)
+    def opened(cls, stream: RunningStream, n_features: int, most: int) -> "RunOfSingles | None":
+        """A run of at `most` so many samples, or None if the backend has no quick way."""
+        most = min(
+            most, _MOST_VALUES // (n_features + _RECORD_VALUES), stream.samples_until_due() - 1
+        )
         quick_way = stream.learner.single_samples(stream.scaling, most, stream.size_limit)
         return cls(stream, quick_way) if quick_way else None
 

@@ -10,7 +10,7 @@ from codas_gpu.model.history import news
 from codas_gpu.model.history.ledger import N_EXEMPLARS, NONE, Ledger
 from codas_gpu.model.history.timeline import add_frame
 from codas_gpu.runtime.jit import inline, kernel, routine
-from codas_gpu.runtime.simd import prefetch
+from codas_gpu.runtime.prefetching import prefetch
 
 _WORST = N_EXEMPLARS - 1
 _SAMPLES_AHEAD = 16  # a micro-cluster's record is fetched from memory this long before it is needed

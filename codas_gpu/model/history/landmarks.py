@@ -47,16 +47,39 @@ class Standings(NamedTuple):
 
     def established(self) -> np.ndarray:
         """The micro-clusters whose centres are landmarks."""
-        values, slots = self
-        if not len(values):
-            return slots
-        falling = np.sort(values)[::-1]
-        sums = np.cumsum(falling)
-        is_high = values >= falling[np.searchsorted(sums, _COVERED * sums[-1])] / 2
-        totals = np.bincount(slots + 1, values)
-        np.maximum.at(best := np.zeros(len(totals)), slots + 1, values)
-        matters = (slots != NONE) & (totals[slots + 1] >= _CLUSTER_SHARE * sums[-1])
-        return np.flatnonzero(is_high | (matters & (values >= best[slots + 1] / 4)))
+        is_landmark, clusters = (
+            np.empty(len(self.values), np.bool_),
+            np.zeros((2, len(self.slots) + 1)),
+        )
+        if len(is_landmark):
+            _choose(*self, np.sort(self.values), *clusters, is_landmark)
+        return is_landmark.nonzero()[0]
+
+
+@kernel
+def _choose(
+    values: np.ndarray,
+    slots: np.ndarray,
+    rising: np.ndarray,
+    totals: np.ndarray,
+    best: np.ndarray,
+    is_landmark: np.ndarray,
+) -> None:
+    """`rising` has the values in order. `totals` and `best` are zeros, for each slot and NONE."""
+    total = covered = 0.0
+    for at in range(len(rising) - 1, -1, -1):
+        total += rising[at]
+    last = len(rising)
+    while last and covered < _COVERED * total:
+        last -= 1
+        covered += rising[last]
+    for i in range(len(values)):
+        totals[slots[i]] += values[i]
+        best[slots[i]] = max(best[slots[i]], values[i])
+    for i in range(len(values)):
+        matters = (slots[i] != NONE) & (totals[slots[i]] >= _CLUSTER_SHARE * total)
+        is_high = values[i] >= rising[last] / 2
+        is_landmark[i] = is_high | (matters & (values[i] >= best[slots[i]] / 4))
 
 
 @kernel

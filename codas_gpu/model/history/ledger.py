@@ -12,6 +12,7 @@ from codas_gpu.runtime.jit import kernel
 
 N_EXEMPLARS = 3
 N_FRAMES, CLUSTERS_PER_FRAME = 128, 32  # the most of each that the timeline holds
+_LEAST_ROOM = 256  # spares a young model several enlargements
 NONE = -1  # for a row, a slot or an id
 
 _SEEN = [("first_row", "i8"), ("first_time", "i8")]
@@ -83,7 +84,8 @@ class Ledger(NamedTuple):
         """
         if n_micro <= len(self.micro):
             return self
-        micro, clusters, parents = (_enlarged(array, 2 * n_micro) for array in self[:3])
+        room = max(2 * n_micro, _LEAST_ROOM)
+        micro, clusters, parents = (_enlarged(array, room) for array in self[:3])
         return self._replace(micro=micro, clusters=clusters, parents=parents)
 
     def present(self, n_micro: int) -> tuple[np.ndarray, np.ndarray]:

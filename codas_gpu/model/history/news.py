@@ -6,11 +6,13 @@ import numpy as np
 
 from codas_gpu.core.disjoint_set import root
 from codas_gpu.model.history.ledger import EVENT, NONE, Ledger
+from codas_gpu.runtime.arrays import enlarged
 from codas_gpu.runtime.jit import inline, routine
 
 KINDS = ("born", "merged", "split", "died")
 BORN, MERGED, SPLIT, DIED = range(4)
 MOST_EVENTS = 10_000  # that a model remembers
+_SPARE = 1024  # events, which spare a young log several enlargements
 
 _FEWEST_FRESH, FEWEST_LARGE = 8, 20  # samples
 _FRESH_AGE = 0.75  # a fresh cluster's mean age is below this share of the stream's,
@@ -105,9 +107,7 @@ class Log:
     def room(self, most: int) -> np.ndarray:
         """Where a kernel may write up to `most` events, before `extend` is told how many."""
         if self._size + most > len(self._buffer):
-            larger = np.empty(2 * self._size + most, EVENT)
-            larger[: self._size] = self._buffer[: self._size]
-            self._buffer = larger
+            self._buffer = enlarged(self._buffer[: self._size], 2 * (self._size + most) + _SPARE)
         return self._buffer[self._size :]
 
     def extend(self, count: int) -> None:
