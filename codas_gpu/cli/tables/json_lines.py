@@ -1,16 +1,22 @@
 """JSON Lines: an object on each line.
 
 Arrow takes all the lines that it is given or none, and each key must keep one type in them. A piece
-is therefore read as *runs* of such lines. A clean piece is one run, and a faulty line is its own.
+is therefore read as *runs* of such lines, and a clean piece is one run. Arrow also refuses things
+that Python writes and users have: half of an emoji, or a list such as ["ORG", 0, 5]. So the few
+lines around a refusal are read one by one with Python's `json`, which names those that are faulty.
 """
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
+from itertools import chain
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import json
+from pyarrow.json import ParseOptions, ReadOptions, read_json
 
 from codas_gpu.cli.tables.cells import as_text, is_numeric, is_vectors, matrix
 from codas_gpu.cli.tables.lines import Lines, Piece
@@ -19,8 +25,9 @@ from codas_gpu.cli.tables.spelling import COMMENT
 from codas_gpu.model.columns import JUDGED_ROWS
 
 _MOST_NOTES = 20
-# Arrow gives an object the keys of all that are parsed with it, so nested ones go a few at a time.
-_MOST_NESTED_LINES = 256
+# Lines are halved down to this many: after a refusal, and if they have nested objects, to each of
+# which Arrow gives the keys of all that are parsed with it.
+_FEW_LINES = 256
 
 Run = dict[str, pa.ChunkedArray]  # numbers and lists of them as they are, and the rest as text
 Types = dict[str, pa.DataType]
@@ -49,8 +56,7 @@ class JsonLines(Source):
         types, known = Types(), set(self._keys)
         for piece, rows in self._pieces(peek=False):
             faults: dict[int, str] = {}
-            # A single line is judged by itself, and not by the types of those before it.
-            runs = list(self._runs(piece.data, rows, types if len(rows) > 1 else {}, faults))
+            runs = list(self._runs(piece.data, rows, types, faults))
             for key in (key for run in runs for key in run if key not in known):
                 note = f"{self.name}: the key {key!r} is not in the first rows, and was passed over"
                 if len(self.notes) < _MOST_NOTES and note not in self.notes:
@@ -87,21 +93,44 @@ class JsonLines(Source):
     def _runs(
         self, data: bytes, rows: np.ndarray, types: Types, faults: dict[int, str]
     ) -> Iterator[Run]:
-        """Halves the rows until each part is a run, and notes the `faults` of single ones."""
-        (number, start, _), stop, run = rows[0], rows[-1, 2], None
-        if len(rows) <= _MOST_NESTED_LINES or data.count(b"{", start, stop) <= len(rows):
-            try:
+        """Halves the rows until each part is a run, and notes the `faults`."""
+        start, stop, run = rows[0, 1], rows[-1, 2], None
+        if len(rows) <= _FEW_LINES or data.count(b"{", start, stop) <= len(rows):
+            with suppress(ValueError):
                 run = _read(data, rows, types)
-            except ValueError as error:
-                if len(rows) == 1:
-                    self._lines.check_text(data[start:stop], number)
-                    reason = str(error).removesuffix(" in row 0").rpartition(": ")[2]
-                    run, faults[number] = {}, f"the line cannot be read as an object ({reason})"
-        if run is None:
+        if run is None and len(rows) > _FEW_LINES:
             for half in np.array_split(rows, 2):
                 yield from self._runs(data, half, {}, faults)
-        else:
-            yield defaultdict(lambda: pa.chunked_array([pa.nulls(len(rows), pa.string())]), run)
+            return
+        if run is None:
+            self._lines.check_text(data[start:stop], rows[0, 0])
+            run = _read_singly(data, rows, faults)
+        yield defaultdict(lambda: pa.chunked_array([pa.nulls(len(rows), pa.string())]), run)
+
+
+def _read_singly(data: bytes, rows: np.ndarray, faults: dict[int, str]) -> Run:
+    columns: dict[str, list[Any]] = defaultdict(lambda: [None] * len(rows))
+    for at, (number, start, stop) in enumerate(rows.tolist()):
+        try:
+            for key, value in json.loads(data[start:stop].decode()).items():
+                columns[key][at] = value
+        except (ValueError, AttributeError, RecursionError) as error:
+            reason = error.msg if isinstance(error, json.JSONDecodeError) else "it is another value"
+            faults[number] = f"the line cannot be read as an object ({reason})"
+    return {key: _column(values) for key, values in columns.items()}
+
+
+def _column(values: list[Any]) -> pa.ChunkedArray:
+    """Fractions and lists of them as they are, and anything else as text."""
+    items = chain.from_iterable(values) if set(map(type, values)) == {list} else values
+    if set(map(type, items)) == {float}:
+        return pa.chunked_array([values])
+    texts = (
+        each if isinstance(each, str | None) else json.dumps(each, ensure_ascii=False)
+        for each in values
+    )
+    cells = [text and text.encode(errors="backslashreplace") for text in texts]
+    return pa.chunked_array([cells], pa.string())
 
 
 def _read(data: bytes, rows: np.ndarray, types: Types) -> Run:
@@ -110,8 +139,8 @@ def _read(data: bytes, rows: np.ndarray, types: Types) -> Run:
     text = pa.py_buffer(data)[starts[0] : stops[-1]]
     # A line must fit into one of Arrow's blocks, and each block has a fixed cost for every key.
     size = max(2**20, 2 * (stops - starts).max(), 2**14 * data.count(b'":', starts[0], stops[0]))
-    reading = json.ReadOptions(use_threads=text.size > size, block_size=min(size, text.size + 1))
-    table = json.read_json(pa.BufferReader(text), reading, json.ParseOptions(pa.schema(types)))
+    reading = ReadOptions(use_threads=text.size > size, block_size=min(size, text.size + 1))
+    table = read_json(pa.BufferReader(text), reading, ParseOptions(pa.schema(types)))
     table.validate(full=True)
     if len(table) != len(rows):
         raise ValueError("it has several objects")

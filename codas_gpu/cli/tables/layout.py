@@ -74,6 +74,7 @@ def find_layout(name: str, lines: list[str], options: Options, final: bool) -> L
             f"{cut.delimiter.join(first.cells)[:60]!r}. {ADVICE}"
         )
     names = [cell.strip() for cell in first.cells + [""] * cut.width][: cut.width]
+    names[0] = names[0].removeprefix("#") or names[0]  # as in #x,y
     rows_above = first.at + is_header
     above = "".join(cell for row in cut.rows if row.at < rows_above for cell in row.cells)
     lines_above = rows_above + len(re.findall(r"\r\n?|\n", above))
@@ -102,14 +103,19 @@ def _row_of_names(cut: _Cut) -> _Row | None:
     data = next(row for row in cut.data if 2 * len(row.numbers) > usual)
     above = cut.rows[: cut.rows.index(data) + 1]
     found = [
-        # A blank line sets a title apart, unless the row after it may be data with one bad cell.
-        (usual > 1 and below.at > row.at + 1, row)
+        # A title may be set apart, unless the row after it may be data with one bad cell.
+        (usual > 1 and (below.at > row.at + 1 or _has_gaps(row) > _has_gaps(below)), row)
         for row, below in pairwise(above)
         if not row.numbers
         and cut.used <= row.used <= cut.width
         and not all(is_missing(row.cells[at]) for at in data.numbers)
     ]
     return min(found)[1] if found else None
+
+
+def _has_gaps(row: _Row) -> bool:
+    """Whether a space follows each delimiter, as in a sentence."""
+    return all(cell.startswith(" ") for cell in row.cells[1:])
 
 
 def _is_title(row: _Row, cut: _Cut) -> bool:

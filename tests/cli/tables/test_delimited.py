@@ -36,6 +36,8 @@ NAMED = {
     "title": "Survey 2024\n\n" + text(),
     "padded title": "Survey,,\n,,\n" + text(),
     "title with a comma": "Survey, north\n" + text(),
+    "title with commas": "Survey, north, spring\n" + text(),
+    "names after a #": "#" + text(),
     "title as wide as the table, set apart": "Survey, north, spring\n\n" + text(),
     "title above spaces": "The survey of 2024\n" + text(delimiter=" "),
     "comments": '# made by "us, 2024\n#1,2\n' + text(),
@@ -212,7 +214,7 @@ def test_a_refusal_names_the_file_the_place_and_the_cause(save, blocks, case):
 BARE = text(header=None)
 # Each with the row that is named, the option that settles it, and then the rows of data.
 DOUBTFUL = {
-    "title as wide as the table": ("Survey, north, spring\n" + text(), 2, {"skip_rows": 1}, X),
+    "title as wide as the table": ("Survey,north,spring\n" + text(), 2, {"skip_rows": 1}, X),
     "title of as many words": ("The survey ends\n" + text(delimiter=" "), 2, {"skip_rows": 1}, X),
     "title above one column": ("Survey\n\nx\n0.5\n", 3, {"skip_rows": 2}, [[0.5]]),
     "title with a comma, and no header": ("Survey, north\n" + BARE, 1, {"skip_rows": 1}, X),

@@ -91,6 +91,7 @@ def test_what_polars_writes_to_feather_is_read_and_carried(tmp_path):
         ('{"x": "n/a", "y": 1, "z": 2}', "row 32, column 'x': 'n/a' is not a number"),
         ('{"x": 1, "y": true, "z": 2}', "row 32, column 'y': 'true' is not a number"),
         ('{"x": 1, "y": 1}', "row 32, column 'z': the cell is empty"),
+        ("[1, 2, 3]", "row 32: the line cannot be read as an object"),
         ('{"x": 1, "y": 1, "z', "row 32: the line cannot be read as an object"),
     ],
 )
@@ -110,7 +111,7 @@ def test_a_bad_json_line_is_named(save, blocks, line, expected):
         ["18446744073709551615", '"a"'],
         ['"2024-01-31"', "5"],
         ['{"on": "2024-01-31", "n": 1}', '{"other": [1, 2]}'],
-        ['[["ORG", "PER"]]', '{"a": 1}', '"text"'],
+        ['[["ORG", 0, 5]]', '{"a": 1}', '"text"'],
     ],
 )
 def test_json_values_of_any_kind_are_carried_as_they_were_written(save, blocks, values):
@@ -121,12 +122,14 @@ def test_json_values_of_any_kind_are_carried_as_they_were_written(save, blocks, 
     assert carried(path)["note"] == [value.strip('"') for value in values]
 
 
-@pytest.mark.parametrize("value", ['[["ORG", 0, 5]]', '"half an emoji: \\ud83d"'])
-def test_a_json_value_that_arrow_cannot_hold_makes_a_faulty_row(save, value):
-    lines = "".join(f'{{"note": "a", "e": {row}}}\n' for row in X.tolist())
-    path = save(inserted(f'{{"note": {value}, "e": [1, 2, 3]}}', 30, lines))
-    assert "row 31: the line cannot be read" in refusal(path)
-    assert np.array_equal(read(path, skip_invalid=True), X)
+def test_a_json_value_that_arrow_cannot_hold_costs_no_row(save):
+    rows = [{"note": "a", "e": row} for row in X.tolist() * 30]
+    rows[5]["note"] = float("nan")
+    rows[700]["note"], rows[1100]["note"] = "😀, and half of one: \ud83d", [["ORG", 0, 5]]
+    path = save("".join(json.dumps(row) + "\n" for row in rows))
+    assert np.array_equal(read(path), np.tile(X, (30, 1)))
+    notes = carried(path)["note"]
+    assert (notes[700], notes[1100]) == ("😀, and half of one: \\ud83d", '[["ORG", 0, 5]]')
 
 
 @pytest.mark.parametrize("end", ["\n", "\r", "\n\n", "\n# remark\n"])
