@@ -14,6 +14,7 @@ from typing import Any, ClassVar
 
 import numba
 from numba.core import caching
+from numba.core.runtime import rtsys
 
 _PACKAGE = Path(__file__).parents[1]
 
@@ -78,7 +79,10 @@ class _ForgivingCache(caching.FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return super().load_overload(signature, context)
+            # Numba's own method first imports all that compiling needs, which takes 0.2 s. Code
+            # that is already compiled needs only the symbols of the runtime.
+            rtsys.initialize(context)
+            return self._load_overload(signature, context)
         except Exception:  # unpickling a damaged file can raise almost anything
             with suppress(OSError):
                 self.flush()
