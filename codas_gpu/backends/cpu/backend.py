@@ -142,7 +142,7 @@ class CpuBackend:
         if not (self._watch.tally[OPEN] or self._watch.tally[SETTLED]):
             return Nearest(np.full(len(samples), -1, np.int32), np.full(len(samples), np.inf))
         with self._lock:
-            index, sees_far = self._index_for(samples)
+            index, sees_far = self._index_for(samples, anywhere)
         if anywhere and sees_far:
             return nearest_core(index, micro, samples, np.inf)
         found = nearest_core(index, micro, samples, micro.r_squared * ROOM)
@@ -154,7 +154,7 @@ class CpuBackend:
             )
         return found
 
-    def _index_for(self, samples: np.ndarray) -> tuple[SharedIndex, bool]:
+    def _index_for(self, samples: np.ndarray, anywhere: bool) -> tuple[SharedIndex, bool]:
         """The index for these queries, and whether it will also do beyond a radius."""
         self._rows_read += len(samples)
         is_brief, d = self._rows_read < VIEW_ROWS, samples.shape[1]
@@ -163,6 +163,8 @@ class CpuBackend:
         if is_brief and self._live.is_built:
             return self._live.for_reading(self._micro), is_brief
         view = self._core_view()
+        if anywhere and d / 2 < view.plan.depth < d:  # too little is saved to repay two searches
+            return view.far(), True
         return view.near(samples), view.plan.depth == d
 
     def _core_view(self) -> CoreView:

@@ -54,14 +54,13 @@ def plan_for(
     present: tuple[plans.Plan, Any] | None = None,
 ) -> plans.Plan:
     """The best plan for finding the nearest of the `members` within a radius of such samples."""
-    radius, is_faithful = micro.r_squared**0.5, len(samples) >= _FEWEST_TO_TRY
-    if is_faithful:
-        probes = frozen(evenly(samples, plans.PROBES))
-        trial = _trial(micro._replace(parents=np.zeros(micro.size[0], np.int64)), probes, radius)
-    else:
-        trial = range_trial(micro, members, radius, samples.dtype)
+    radius, close_trial = micro.r_squared**0.5, None
+    if len(samples) >= _FEWEST_TO_TRY:
+        all_core = micro._replace(parents=np.zeros(micro.size[0], np.int64))
+        close_trial = _trial(all_core, frozen(evenly(samples, plans.PROBES)), radius)
+    trial = range_trial(micro, members, radius, samples.dtype)
     return plans.best_plan(
-        micro.centres, members, radius, trial, present=present, is_faithful=is_faithful
+        micro.centres, members, radius, trial, present=present, close_trial=close_trial
     )
 
 

@@ -77,7 +77,7 @@ def rows_of_kind(kind, d):
 
 @pytest.mark.parametrize("d", [5, 70, 384])
 @pytest.mark.parametrize("kind", ["embeddings", "signs", "all scales"])
-@pytest.mark.parametrize("n_queries", [1, 100], ids=["sweep", "panels"])
+@pytest.mark.parametrize("n_queries", [1, 10, 30, 100])
 def test_the_screen_keeps_the_nearest_points_and_few_others(kind, d, n_queries):
     X, count = rows_of_kind(kind, d), 3
     points, queries = X[100:], frozen(X[:n_queries])

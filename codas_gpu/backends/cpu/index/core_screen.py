@@ -132,7 +132,7 @@ def _foresee(screen: CoreScreen, rows: np.ndarray, length: float) -> None:
         set_anchor(screen.queries, row, screen.floats, scaled(screen.frame, length))
     (words, terms), n_panels = screen.panels, (screen.state[SIZE] + PANEL - 1) // PANEL
     for panel in range(n_panels):
-        tile_products(screen.queries, screen.tile, words[panel], screen.products)
+        tile_products(screen.queries, screen.tile, words[panel], int64(-1), screen.products)
         for row in range(len(rows)):
             products = load(screen.products, row * PANEL, PANEL)
             screen.foreseen[panel, row] = panel_hits(products, screen.queries, row, terms[panel])

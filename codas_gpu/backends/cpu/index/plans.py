@@ -82,30 +82,33 @@ def best_plan(
     wanted: int = 1,
     may_be_tree: bool = True,
     present: tuple[Plan, Any] | None = None,
-    is_faithful: bool = False,
+    close_trial: Trial | None = None,
 ) -> Plan:
     """The cheapest plan for `trial` among `points[members]`.
 
     Searches of unlimited `length` read all the features: a few cannot rule much out for an outlier.
-    The `present` screen's plan and index, if given, spare a build if it has few survivors. A trial
-    `is_faithful` if it makes the real searches, and so can judge a small saving.
+    The `present` screen's plan and index, if given, spare a build if it has few survivors. A
+    `close_trial` makes real searches. It can judge a small saving, but would miss rare costly ones.
     """
     size, d = len(members), points.shape[1]
     rows = points[evenly(members, ROWS)]
     frame = Frame.around(rows, length)
-    best, best_cost = Plan(False, frame), np.inf
+    best, best_cost, best_index = Plan(False, frame), np.inf, None
 
-    def improves(plan: Plan, index: Any = None) -> bool:
-        nonlocal best, best_cost
+    def improves(plan: Plan, index: Any = None, trial: Trial = trial) -> bool:
+        nonlocal best, best_cost, best_index
         handicap = TREE_HANDICAP if plan.is_tree else 1
         if handicap * plan.least_cost(size) >= best_cost:
             return False
         meter = new_meter(allowed=best_cost * PROBES / handicap)
         cursor = plan.cursor(meter, wanted)
-        trial(index._replace(cursor=cursor) if index else plan.build(points, members, size, cursor))
+        index = (
+            index._replace(cursor=cursor) if index else plan.build(points, members, size, cursor)
+        )
+        trial(index)
         if (cost := handicap * meter[SPENT] / PROBES) >= best_cost:
             return False
-        best, best_cost = plan, cost
+        best, best_cost, best_index = plan, cost, index
         return True
 
     if present and improves(*present) and best_cost < _FEW_SURVIVORS * best.least_cost(size):
@@ -117,8 +120,6 @@ def best_plan(
         depth = rounded_up(depth // 2, LANES)
         if not improves(Plan(False, frame.leading(depth))):
             break
-    if is_faithful and best.depth == d > _FEWEST_TO_TRIM:
-        improves(Plan(False, frame.leading(rounded_up(int(d * _NEARLY_ALL), LANES))))
     tree_cost = TREE_HANDICAP * tree.least_cost(d)
     if may_be_tree and d <= tree.MOST_WIDTH:
         improves(Plan(True, frame))
@@ -126,4 +127,8 @@ def best_plan(
         directions = leading_directions(frame, rows)
         if directions is not None:
             improves(Plan(True, frame, directions))
+    if close_trial and not best.is_tree and best.depth == d > _FEWEST_TO_TRIM:
+        best_cost, depth = np.inf, rounded_up(int(d * _NEARLY_ALL), LANES)
+        improves(best, best_index, close_trial)
+        improves(Plan(False, frame.leading(depth)), None, close_trial)
     return best

@@ -13,6 +13,7 @@ One side of a product is held as `Anchors`, a row after a row, so that each is c
 other is held as `Panels` of PANEL rows, in which a vector has the same four features of every row.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -236,26 +237,47 @@ def panel_products(anchors: Anchors, slot: int, panel: np.ndarray) -> Any:
     return a + b
 
 
+def _tile_products(width: int) -> Callable[..., None]:
+    @inline
+    def products(anchors: Anchors, slots: Any, panel: np.ndarray, lane: int, out: Any) -> None:
+        """Write the products of TILE anchors with `width` lanes of a panel, from `lane` on.
+
+        If `slots` has fewer anchors, its last repeats.
+        """
+        words, unbias, last = anchors.words, anchors.unbias, len(slots) - 1
+        i, j, k = slots[0], slots[min(1, last)], slots[min(2, last)]
+        m, n, p = slots[min(3, last)], slots[min(4, last)], slots[min(5, last)]
+        a, b = broadcast(unbias, i, width), broadcast(unbias, j, width)
+        c, d = broadcast(unbias, k, width), broadcast(unbias, m, width)
+        e, f = broadcast(unbias, n, width), broadcast(unbias, p, width)
+        stride = words.shape[1]
+        for at in range(len(panel)):
+            column = load(panel, at * PANEL + lane, width)
+            a = add_products(a, column, broadcast(words, i * stride + at, width))
+            b = add_products(b, column, broadcast(words, j * stride + at, width))
+            c = add_products(c, column, broadcast(words, k * stride + at, width))
+            d = add_products(d, column, broadcast(words, m * stride + at, width))
+            e = add_products(e, column, broadcast(words, n * stride + at, width))
+            f = add_products(f, column, broadcast(words, p * stride + at, width))
+        store(out, lane, a)
+        store(out, lane + PANEL, b)
+        store(out, lane + 2 * PANEL, c)
+        store(out, lane + 3 * PANEL, d)
+        store(out, lane + 4 * PANEL, e)
+        store(out, lane + 5 * PANEL, f)
+
+    return products
+
+
+_whole_tile, _narrow_tile = _tile_products(PANEL), _tile_products(LANES)
+
+
 @inline
-def tile_products(anchors: Anchors, slots: np.ndarray, panel: np.ndarray, out: np.ndarray) -> None:
-    """Write the products of TILE anchors with a panel. If `slots` has fewer, its last repeats."""
-    words, unbias, last = anchors.words, anchors.unbias, len(slots) - 1
-    i, j, k = slots[0], slots[min(1, last)], slots[min(2, last)]
-    m, n, p = slots[min(3, last)], slots[min(4, last)], slots[min(5, last)]
-    a, b, c = broadcast(unbias, i, PANEL), broadcast(unbias, j, PANEL), broadcast(unbias, k, PANEL)
-    d, e, f = broadcast(unbias, m, PANEL), broadcast(unbias, n, PANEL), broadcast(unbias, p, PANEL)
-    stride = words.shape[1]
-    for at in range(len(panel)):
-        column = load(panel, at * PANEL, PANEL)
-        a = add_products(a, column, broadcast(words, i * stride + at, PANEL))
-        b = add_products(b, column, broadcast(words, j * stride + at, PANEL))
-        c = add_products(c, column, broadcast(words, k * stride + at, PANEL))
-        d = add_products(d, column, broadcast(words, m * stride + at, PANEL))
-        e = add_products(e, column, broadcast(words, n * stride + at, PANEL))
-        f = add_products(f, column, broadcast(words, p * stride + at, PANEL))
-    store(out, 0, a)
-    store(out, PANEL, b)
-    store(out, 2 * PANEL, c)
-    store(out, 3 * PANEL, d)
-    store(out, 4 * PANEL, e)
-    store(out, 5 * PANEL, f)
+def tile_products(anchors: Anchors, slots: Any, panel: np.ndarray, lanes: int, out: Any) -> None:
+    """Write the products of TILE anchors with the `lanes` of a panel whose bits are set."""
+    if PANEL == LANES or lanes >> PANEL // 2:
+        _whole_tile(anchors, slots, panel, int64(0), out)
+    else:
+        for lane in range(0, PANEL // 2, LANES):
+            if lanes >> lane:
+                _narrow_tile(anchors, slots, panel, lane, out)

@@ -43,7 +43,7 @@ from codas_gpu.runtime.prefetching import prefetch_row
 from codas_gpu.runtime.shared_counters import pause, publish, read
 from codas_gpu.runtime.simd import lowest_bit
 
-FEWEST_FOR_A_PANEL = PANEL // 8  # queries; fewer are quicker to sweep
+FEWEST_FOR_A_PANEL = 2 + PANEL // 32  # queries; fewer are quicker to sweep
 # A centre with this count moves so little that a slack saves more time than its survivors cost.
 STEADY_COUNT = 128
 MOST_SLACK = 1 / 64  # in radii

@@ -110,7 +110,7 @@ def offer_all(
             prefetch_for_later(soon, fetched)
             fetched += per_line
         tile = slots[first : first + TILE]
-        tile_products(anchors, tile, lists.panels.words[panel], lists.scratch.products)
+        tile_products(anchors, tile, lists.panels.words[panel], lanes, lists.scratch.products)
         terms = lane_terms(lists.panels.terms[panel])
         for row in range(len(tile)):
             products = load(lists.scratch.products, row * PANEL, PANEL)
