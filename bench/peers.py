@@ -29,7 +29,7 @@ from sklearn.cluster import DBSCAN, Birch
 from sklearn.datasets import make_moons
 
 from codas_gpu import CODAS, datasets
-from codas_gpu.cli.benchmark.jobs import BATCH, kmeans_job, product_job
+from codas_gpu.cli.benchmark.jobs import BATCH, feed, kmeans_job, new_kmeans, product_job
 from codas_gpu.cli.benchmark.timing import Job, rates
 
 SECONDS = 3  # for each slow peer
@@ -98,6 +98,20 @@ def others(data: Path) -> None:
         yield blobs(10, 128, each=20_000)
 
     compare(streams())
+
+
+def short_jobs(_: Path) -> None:
+    """Short jobs, in which both sides start from nothing"""
+
+    def row(stream: Stream) -> list[str]:
+        size = len(stream.learned().micro_counts_)
+        peer = Job(lambda: feed(new_kmeans(size), stream.X), len(stream.X))
+        ours, theirs = rates({0: stream.job(), 1: peer}, 101).values()
+        milliseconds = rounded(1e3 * len(stream.X) / ours)
+        return [stream.name, f"{len(stream.X):,}", milliseconds, f"{ours / theirs:.1f}×"]
+
+    streams = blobs(10, 128, each=100), blobs(100, 32, each=50), blobs(30, 384, each=100)
+    table(["Stream", "Rows", "Milliseconds", "Against MiniBatchKMeans"], map(row, streams))
 
 
 def defaults(data: Path) -> None:
@@ -190,4 +204,4 @@ def slower_peers(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    run(__doc__, [real, avx2, others, defaults, slower_peers])
+    run(__doc__, [real, avx2, others, short_jobs, defaults, slower_peers])

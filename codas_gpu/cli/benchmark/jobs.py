@@ -23,12 +23,15 @@ def enough(X: np.ndarray, n_centres: int) -> np.ndarray:
     return X[: max(2, 2**35 // (n_centres * (X.shape[1] + 64) * BATCH)) * BATCH]
 
 
-def started_kmeans(X: np.ndarray, n_centres: int) -> MiniBatchKMeans:
+def new_kmeans(n_centres: int) -> MiniBatchKMeans:
     """From random centres, without labels."""
-    kmeans = MiniBatchKMeans(
+    return MiniBatchKMeans(
         n_centres, init="random", n_init=1, batch_size=BATCH, compute_labels=False, random_state=0
     )
-    return kmeans.partial_fit(X[: max(n_centres, BATCH)])
+
+
+def started_kmeans(X: np.ndarray, n_centres: int) -> MiniBatchKMeans:
+    return new_kmeans(n_centres).partial_fit(X[: max(n_centres, BATCH)])
 
 
 def feed(estimator: Any, X: np.ndarray) -> Any:
