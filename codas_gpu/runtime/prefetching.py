@@ -8,8 +8,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from codas_gpu.runtime.arrays import LINE_BYTES
 from codas_gpu.runtime.jit import inline
-from codas_gpu.runtime.simd import LINE_BYTES, Lowering, call
+from codas_gpu.runtime.simd import Lowering, call
 
 _I32 = ir.IntType(32)
 _MOST_ROW_LINES = 64

@@ -7,9 +7,7 @@ operations, never fused. Offsets count elements from the start of a C-contiguous
 
 import operator
 from collections.abc import Callable
-from ctypes import addressof, c_char
 from functools import partial
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -20,7 +18,6 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from codas_gpu.runtime.jit import inline
 
-LINE_BYTES = 64  # of the cache
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 Lowering = tuple[Any, Callable[..., Any]]  # a signature, and what generates its code
 
@@ -287,10 +284,3 @@ def least_lane(_: Any, vector: Any, bits: Any) -> Lowering:
         return builder.cttz(builder.zext(equal, _I64), cgutils.true_bit)
 
     return types.int64(vector, types.int64), generate
-
-
-def aligned(shape: tuple[int, ...], dtype: type, make: Callable[..., Any] = np.zeros) -> np.ndarray:
-    """An array of a 4-byte type, placed so that no vector straddles two cache lines."""
-    raw: np.ndarray = make(prod(shape) + 16, dtype)
-    start = -addressof(c_char.from_buffer(raw.data)) % LINE_BYTES // 4  # `raw.ctypes` is slower
-    return raw[start : start + len(raw) - 16].reshape(shape)

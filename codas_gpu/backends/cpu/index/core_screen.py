@@ -29,8 +29,9 @@ from codas_gpu.backends.cpu.index.rounding import (
     tile_products,
 )
 from codas_gpu.backends.cpu.micro import Micro
+from codas_gpu.runtime.arrays import aligned
 from codas_gpu.runtime.jit import inline, kernel, routine
-from codas_gpu.runtime.simd import aligned, load, lowest_bit
+from codas_gpu.runtime.simd import load, lowest_bit
 
 # The state. SWEPT counts the centres searched, of which HITS are still to give. The samples from
 # FIRST to before STOP are foreseen. The present search is that of the sample FOUNDER, or else of

@@ -14,18 +14,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from codas_gpu.backends.cpu.micro import ROOM
+from codas_gpu.runtime.arrays import aligned
 from codas_gpu.runtime.jit import inline
-from codas_gpu.runtime.simd import (
-    aligned,
-    load,
-    load_rest,
-    maximum,
-    minimum,
-    narrow,
-    repeat,
-    store,
-    widen,
-)
+from codas_gpu.runtime.simd import load, load_rest, maximum, minimum, narrow, repeat, store, widen
 
 LANES = 16
 EPSILON = 2.0**-24

@@ -8,9 +8,9 @@ takes to wake a thread, so threads wait by spinning. One that has waited long, a
 
 import numpy as np
 
+from codas_gpu.runtime.arrays import LINE_BYTES
 from codas_gpu.runtime.jit import inline
 from codas_gpu.runtime.shared_counters import publish, read, replace
-from codas_gpu.runtime.simd import LINE_BYTES
 
 # A relay is an int64 array, with these counters on separate cache lines: whether it is RUNNING, how
 # many panels are CLAIMED, and which the commit has REACHED. A line follows for each place.

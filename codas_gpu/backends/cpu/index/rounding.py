@@ -20,6 +20,7 @@ import numpy as np
 from numba import int64
 
 from codas_gpu.backends.cpu.index.frame import LANES, rounded_up
+from codas_gpu.runtime.arrays import aligned
 from codas_gpu.runtime.byte_products import (
     BIAS,
     BIASED_RANGE,
@@ -29,7 +30,6 @@ from codas_gpu.runtime.byte_products import (
 )
 from codas_gpu.runtime.jit import inline, routine
 from codas_gpu.runtime.simd import (
-    aligned,
     below,
     broadcast,
     largest,

@@ -176,7 +176,7 @@ def _screen(
         for at in range(len(some)):
             centre(frame, some[at], u)
             if fetches:
-                prefetch_row(some, at + 1)
+                prefetch_row(some, at + 2)
             open_list(cursor.lists, place * PANEL + at, u, bar, is_whole, cursor.words)
         cursor.meter[SPENT] += len(some) * (40 + 0.2 * depth)
     first = row + PANEL if opens else row

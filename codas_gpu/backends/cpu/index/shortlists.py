@@ -25,12 +25,14 @@ from codas_gpu.backends.cpu.index.rounding import (
     set_lane,
     tile_products,
 )
+from codas_gpu.runtime.arrays import LINE_BYTES, aligned
 from codas_gpu.runtime.jit import inline, routine
 from codas_gpu.runtime.prefetching import prefetch_for_later
-from codas_gpu.runtime.simd import LINE_BYTES, aligned, load, lowest_bit, store
+from codas_gpu.runtime.simd import load, lowest_bit, store
 
 _SPARE_PLACES = 28  # on a list, beyond four for each wanted point
 _BISECTIONS = 12
+_MOST_HITS = 4 * TILE  # anchors that wait to be listed
 _MOST_LINES = 32  # of the cache, that are fetched during one tile
 
 
@@ -48,8 +50,8 @@ class Scratch(NamedTuple):
 
     @classmethod
     def empty(cls) -> "Scratch":
-        slots, lanes = np.empty(2 * TILE, np.int32), np.empty(2 * TILE, np.int64)
-        crossed = aligned((2 * TILE, PANEL), np.float32)
+        slots, lanes = np.empty(_MOST_HITS, np.int32), np.empty(_MOST_HITS, np.int64)
+        crossed = aligned((_MOST_HITS, PANEL), np.float32, np.empty)
         return cls(np.zeros(1, np.int64), aligned((TILE, PANEL), np.int32), slots, lanes, crossed)
 
 
@@ -103,23 +105,24 @@ def offer_all(
     """
     per_line, fetched = LINE_BYTES // soon.itemsize, 0
     per_tile = min(soon.size * TILE // (len(slots) + 1) + per_line, _MOST_LINES * per_line)
-    n_hit = n_entries = int64(0)
+    scratch = lists.scratch
+    n_hit = n_listed = n_entries = int64(0)
     for first in range(0, len(slots), TILE):
         stop = min(fetched + per_tile, soon.size)
         while fetched < stop:
             prefetch_for_later(soon, fetched)
             fetched += per_line
         tile = slots[first : first + TILE]
-        tile_products(anchors, tile, lists.panels.words[panel], lanes, lists.scratch.products)
+        tile_products(anchors, tile, lists.panels.words[panel], lanes, scratch.products)
         terms = lane_terms(lists.panels.terms[panel])
+        is_dense = n_listed + n_hit > first // 8
         for row in range(len(tile)):
-            products = load(lists.scratch.products, row * PANEL, PANEL)
-            n_hit += _compare(
-                lists.scratch, terms, lanes, anchors, uint32(tile[row]), products, n_hit
-            )
-        if n_hit >= TILE or first + TILE >= len(slots):
+            products, slot = load(scratch.products, row * PANEL, PANEL), uint32(tile[row])
+            n_hit += _compare(scratch, terms, lanes, anchors, slot, products, n_hit, is_dense)
+        # The first hits are listed early, as they may lower the floors by much.
+        if n_hit > min(first // 2, _MOST_HITS - TILE) or first + TILE >= len(slots):
             n_entries += _list_hits(lists, panel, anchors, n_hit)
-            n_hit = 0
+            n_hit, n_listed = 0, n_listed + n_hit
     return n_entries
 
 
@@ -128,21 +131,31 @@ def offer(lists: Shortlists, panel: int, lanes: int, anchors: Anchors, slot: int
     """`offer_all` for a single anchor."""
     products = panel_products(anchors, slot, lists.panels.words[panel])
     terms = lane_terms(lists.panels.terms[panel])
-    n_hit = _compare(lists.scratch, terms, lanes, anchors, uint32(slot), products, int64(0))
+    arguments = terms, lanes, anchors, uint32(slot), products, int64(0), np.bool_(False)
+    n_hit = _compare(lists.scratch, *arguments)
     _list_hits(lists, panel, anchors, n_hit)
 
 
 @inline
 def _compare(
-    scratch: Scratch, terms: Any, lanes: int, anchors: Anchors, slot: int, products: Any, at: int
+    scratch: Scratch,
+    terms: Any,
+    lanes: int,
+    anchors: Anchors,
+    slot: int,
+    products: Any,
+    at: int,
+    is_dense: bool,
 ) -> int:
-    """If an anchor is near a query, write it to place `at` of the hits. Returns 1 if so, or 0."""
+    """If an anchor is near a query, write it to place `at` of the hits. Returns 1 if so, or 0.
+
+    Where hits are dense, writing every anchor costs less than mispredicting which to write.
+    """
     hits, crossed = rough_hits(products, anchors, slot, terms)
-    if not hits & lanes:
-        return 0
-    scratch.slots[uint64(at)], scratch.lanes[uint64(at)] = slot, hits & lanes
-    store(scratch.crossed, at * PANEL, crossed)
-    return 1
+    if hits & lanes | is_dense:
+        scratch.slots[uint64(at)], scratch.lanes[uint64(at)] = slot, hits & lanes
+        store(scratch.crossed, at * PANEL, crossed)
+    return int64(hits & lanes != 0)
 
 
 @inline

@@ -21,9 +21,9 @@ from codas_gpu.backends.cpu.index.frame import EPSILON, LANES, Frame, centre, ro
 from codas_gpu.backends.cpu.index.kd_order import kd_order
 from codas_gpu.backends.cpu.index.meter import SPENT, charge_candidate, has_time
 from codas_gpu.backends.cpu.micro import Micro
+from codas_gpu.runtime.arrays import aligned
 from codas_gpu.runtime.jit import inline, kernel
 from codas_gpu.runtime.simd import (
-    aligned,
     append_bits,
     below,
     broadcast,
