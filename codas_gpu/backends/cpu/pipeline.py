@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import wait
+from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,9 @@ LEAST_CALL_NS = 1e5  # less screening than this does not repay waking a thread
 _COMMIT_ROW_NS = 400
 # Places beyond one for each thread. More would let more anchors change before a panel is committed.
 _SPARE_PLACES = 3
+# On a busy machine threads wait for each other, and learn a third slower than one alone. So after a
+# relay has ended early, they rest. The time, in seconds, grows each time and shrinks otherwise.
+SHORTEST_REST, _LONGEST_REST, _REST_GROWTH = 0.01, 2.0, 4
 
 
 class Pipeline:
@@ -24,11 +28,12 @@ class Pipeline:
     def __init__(self) -> None:
         self._made_for: tuple[screen.Screen, int] | None = None
         self._copies: list[screen.Screen] = []
+        self._rest, self._resting_until = SHORTEST_REST, 0.0
 
     def run(self, commit: Callable[[Any], int], index: Any, rows: np.ndarray, length: float) -> int:
         """Call `commit` on the index, while other threads screen `rows` for it if that pays."""
         n_threads = _useful_threads(index, len(rows))
-        if n_threads == 1:
+        if n_threads == 1 or monotonic() < self._resting_until:
             return commit(index)
         own, *others = self._copies_of(index, n_threads)
         helpers = []
@@ -41,11 +46,19 @@ class Pipeline:
         try:
             return commit(own)
         finally:
-            relay.stop(own.cursor.relay)
+            has_lasted = relay.stop(own.cursor.relay)
             wait([helper for helper in helpers if not helper.cancel()])
+            self._note(has_lasted)
             for other in others:
                 index.cursor.meter[SPENT] += other.cursor.meter[SPENT]
                 other.cursor.meter[SPENT] = 0
+
+    def _note(self, has_lasted: bool) -> None:
+        if has_lasted:
+            self._rest = max(self._rest * 0.9, SHORTEST_REST)
+        else:
+            self._resting_until = monotonic() + self._rest
+            self._rest = min(self._rest * _REST_GROWTH, _LONGEST_REST)
 
     def _copies_of(self, index: screen.Screen, n_threads: int) -> list[screen.Screen]:
         """The same screen with a cursor for each thread. The cursors share their lists."""

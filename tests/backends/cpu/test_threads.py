@@ -26,6 +26,7 @@ def use_threads(patch, count):
         patch.setattr(module, "thread_count", lambda: count)
     patch.setattr(pipeline, "LEAST_CALL_NS", 0)
     patch.setattr(pipeline, "LEAST_ROW_NS", 0)
+    patch.setattr(pipeline, "SHORTEST_REST", 0)
     patch.setattr(shared, "LEAST_SHARE_NS", 0)
     patch.setattr(relay, "start", lambda new: (relays.append(new), start_relay(new)))
     return relays
@@ -85,6 +86,22 @@ def test_a_thread_that_is_kept_waiting_gives_up_and_loses_nothing(monkeypatch):
     help_first(monkeypatch, outwait)
     assert_equals_reference(*STREAMS["sheet-24"](1500), "cpu")
     assert any(ended)
+
+
+def test_threads_rest_after_one_was_kept_waiting(monkeypatch):
+    calls, now = [], [0.0]
+    help_first(monkeypatch, lambda work, *given: calls.append(work(*given)))
+    monkeypatch.setattr(pipeline, "SHORTEST_REST", 1)
+    monkeypatch.setattr(pipeline, "monotonic", lambda: now[0])
+    X, parameters = STREAMS["sheet-24"](3000)
+    model = start(X, parameters, "cpu")
+    model.learn(X)
+    calls.clear()
+    model.learn(X)
+    assert not calls
+    now[0] = 1.5
+    model.learn(X)
+    assert calls
 
 
 def test_learning_goes_on_alone_if_no_thread_can_start(monkeypatch):

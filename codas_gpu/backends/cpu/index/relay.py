@@ -31,9 +31,10 @@ def start(relay: np.ndarray) -> None:
     relay[_RUNNING] = 1
 
 
-def stop(relay: np.ndarray) -> None:
-    """`end`, for Python."""
-    relay[_RUNNING] = 0
+def stop(relay: np.ndarray) -> bool:
+    """`end`, for Python. Returns whether it was still running."""
+    was_running, relay[_RUNNING] = bool(relay[_RUNNING]), 0
+    return was_running
 
 
 @inline
