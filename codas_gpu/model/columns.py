@@ -13,6 +13,7 @@ JUDGED_ROWS = 1000
 _FEWEST_ROWS = 20
 # Times from 2000 to 2039: as seconds, ms, µs or ns since 1970, and as dates such as 20240131.
 _TIME_SPANS = [*((9.46e8 * 1000**power, 2.2e9 * 1000**power) for power in range(4)), (2e7, 2.04e7)]
+_SPREADSHEET_DAYS = 36_526, 51_136  # the same years, as a spreadsheet counts days
 # Random ids have many different values, and each is about as far up their range as its rank says.
 _FEWEST_RANDOM_IDS, _UNEVENNESS = 100, 0.08
 # A column decides the clusters if its standard deviation is this many times every other's.
@@ -105,7 +106,8 @@ def _by_values(values: np.ndarray) -> Kind:
     ordered, steps = np.sort(values), np.diff(values)
     if (np.diff(ordered) == 1).all():  # row numbers, in any order
         return Kind.IDS
-    if (steps > 0).all() or (steps < 0).all():
+    are_days = _SPREADSHEET_DAYS[0] <= ordered[0] and ordered[-1] < _SPREADSHEET_DAYS[1]
+    if are_days or (steps > 0).all() or (steps < 0).all():
         return Kind.DOUBTFUL
     if np.count_nonzero(np.diff(ordered)) + 1 < _FEWEST_RANDOM_IDS:
         return Kind.NUMBERS

@@ -118,7 +118,9 @@ class Choice:
         self.kinds |= dict(zip(numeric, verdicts, strict=True))
         if Kind.DOUBTFUL in verdicts:
             at = numeric[verdicts.index(Kind.DOUBTFUL)]
-            raise self.doubt(at, "looks like an identifier, and would decide the clusters")
+            raise self.doubt(
+                at, "looks like an identifier or a date, and would decide the clusters"
+            )
         return [at for at in numeric if self.kinds[at] is Kind.NUMBERS]
 
     def doubt(self, at: int, why: str) -> InputError:

@@ -131,6 +131,12 @@ def test_numbers_that_may_be_ids_are_refused_by_name(records):
     assert np.array_equal(read(path, columns=["x,account"])[:, 1], RANDOM)
 
 
+def test_a_spreadsheets_days_never_decide_the_clusters_silently(records):
+    path = records(x=ROWS[:, 0], Tag=45_300 + RANDOM % 30, y=ROWS[:, 1])
+    assert "column 'Tag' looks like an identifier or a date" in refusal(path)
+    assert read(records(x=100 * ROWS[:, 0], pay=45_300 + RANDOM % 30)).shape == (600, 2)
+
+
 def test_measurements_named_like_ids_are_features(records):
     assert np.array_equal(read(records(index=ROWS[:, 0], Id=ROWS[:, 1])), ROWS)
 
