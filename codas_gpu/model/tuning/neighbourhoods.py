@@ -8,7 +8,7 @@ import numpy as np
 
 from codas_gpu.backends.contract import Neighbours
 from codas_gpu.core.distance import distance
-from codas_gpu.model.tuning.sampling import hashes
+from codas_gpu.model.tuning.sampling import GOLDEN, hashes, mixed
 from codas_gpu.runtime.jit import frozen, kernel
 
 Search = Callable[[np.ndarray, np.ndarray, int, float], Neighbours]
@@ -75,23 +75,28 @@ class Neighbourhoods(NamedTuple):
 
 def distinct(rows: np.ndarray, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The different rows, shuffled by the hashes of their positions, and the copies of each."""
-    keys = np.empty(len(rows), np.uint64)
-    _hash_rows(frozen(np.ascontiguousarray(rows).view(np.uint64)), keys)
-    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+    _, first, which = np.unique(row_hashes(rows), return_index=True, return_inverse=True)
     copies = np.bincount(which, weights).astype(np.int64)
     order = np.argsort(hashes(first + 2**62))  # the offset sets these apart from the sampling's
     return frozen(rows[first[order]]), copies[order]
 
 
+def row_hashes(rows: np.ndarray) -> np.ndarray:
+    """64 bits for each float64 row, which equal rows share."""
+    keys = np.empty(len(rows), np.uint64)
+    _hash_rows(frozen(np.ascontiguousarray(rows).view(np.uint64)), keys)
+    return keys
+
+
 @kernel
 def _hash_rows(bits: np.ndarray, keys: np.ndarray) -> None:
+    """Each value is hashed with its column, and the results are added, so that it vectorises."""
     for row in range(len(bits)):
         key = np.uint64(0)
-        for value in bits[row]:
-            if not value << np.uint64(1):
-                value = np.uint64(0)  # −0 is 0
-            key = (key ^ value ^ (value >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
-            key = (key ^ (key >> np.uint64(29))) + np.uint64(1)
+        for column in range(bits.shape[1]):
+            value = bits[row, column]
+            value = value if value << np.uint64(1) else np.uint64(0)  # −0 is 0
+            key += mixed(value + np.uint64(column) * GOLDEN)
         keys[row] = key
 
 

@@ -4,18 +4,19 @@ It is the rows whose positions have the smallest hashes. That spreads it over th
 whatever order the rows are, and one pass finds it without knowing their number.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import uint64
 
 from codas_gpu.core.scaling import Scaling
 from codas_gpu.model.input import Batch, blank_rows
-from codas_gpu.runtime.jit import frozen, kernel
+from codas_gpu.runtime.jit import frozen, inline, kernel
 
 MOST_ROWS = 12_000
 _MOST_VALUES = 2**23
 _PAGE_ROWS = 2**16
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio
 
 
 class Sample(NamedTuple):
@@ -120,7 +121,12 @@ def hashes(positions: np.ndarray) -> np.ndarray:
 @kernel
 def _hash_all(positions: np.ndarray, out: np.ndarray) -> None:
     for at in range(len(positions)):
-        z = uint64(positions[at] + 1) * uint64(0x9E3779B97F4A7C15)
-        z = (z ^ (z >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
-        z = (z ^ (z >> uint64(27))) * uint64(0x94D049BB133111EB)
-        out[at] = z ^ (z >> uint64(31))
+        out[at] = mixed(uint64(positions[at] + 1) * GOLDEN)
+
+
+@inline
+def mixed(z: Any) -> Any:
+    """SplitMix64's mixing of an unsigned number."""
+    z = (z ^ (z >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> uint64(27))) * uint64(0x94D049BB133111EB)
+    return z ^ (z >> uint64(31))

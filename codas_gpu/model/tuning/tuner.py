@@ -9,6 +9,7 @@ from codas_gpu.core.scaling import Scaling
 from codas_gpu.engine.learner import Learner
 from codas_gpu.model.snapshot import Tuning
 from codas_gpu.model.tuning.kept_rows import Kept, KeptRows, capacity, keys_of
+from codas_gpu.model.tuning.neighbourhoods import row_hashes
 from codas_gpu.model.tuning.review import Evidence, Verdict, review
 from codas_gpu.model.tuning.schedule import FIRST_REVIEW, Schedule
 from codas_gpu.model.tuning.survey import Survey, survey
@@ -44,7 +45,7 @@ class Tuner:
 
     def remember(self, rows: np.ndarray, found: Survey) -> None:
         """Spare the next review its survey, should its kept rows turn out to be these."""
-        self._surveyed = rows, found
+        self._surveyed = row_hashes(rows), found
 
     def review(
         self, learner: Learner, scaling: Scaling, last_rows: np.ndarray, limit: int, revises: bool
@@ -58,7 +59,8 @@ class Tuner:
         mass = int(learner.counts().sum())
         growth = 1.0 if self.schedule.whole else self._growth(seen, mass, learner.rules.half_life)
         surveyed = self._surveyed
-        found = surveyed[1] if surveyed and np.array_equal(surveyed[0], kept.rows) else None
+        is_surveyed = surveyed and np.array_equal(surveyed[0], row_hashes(kept.rows))
+        found = surveyed[1] if surveyed and is_surveyed else None
         active = last_rows >= self.schedule.reviewed_row
         evidence = Evidence(self.given, kept, scaling, active, growth, found, revises)
         return review(learner, evidence, limit)
