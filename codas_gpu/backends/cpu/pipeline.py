@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import wait
+from contextlib import suppress
 from time import monotonic
 from typing import Any
 
@@ -19,7 +20,7 @@ _COMMIT_ROW_NS = 400
 _SPARE_PLACES = 3
 # On a busy machine threads wait for each other, and learn a third slower than one alone. So after a
 # relay has ended early, they rest. The time, in seconds, grows each time and shrinks otherwise.
-SHORTEST_REST, _LONGEST_REST, _REST_GROWTH = 0.01, 2.0, 4
+SHORTEST_REST, _LONGEST_REST, _REST_GROWTH, _REST_DECAY = 0.01, 2.0, 4, 0.9
 
 
 class Pipeline:
@@ -36,26 +37,27 @@ class Pipeline:
         if n_threads == 1 or monotonic() < self._resting_until:
             return commit(index)
         own, *others = self._copies_of(index, n_threads)
-        helpers = []
+        # A thread that was not waited for must never find its relay running for other rows.
+        self._made_for, helpers = None, []
         relay.start(own.cursor.relay)
-        try:
+        with suppress(RuntimeError, MemoryError):  # no thread can start, as when Python is exiting
             for other in others:
                 helpers.append(pool().submit(screen.screen_ahead, other, rows, length))
-        except (RuntimeError, MemoryError):  # no thread can start, as when Python is exiting
-            relay.stop(own.cursor.relay)
         try:
             return commit(own)
         finally:
             has_lasted = relay.stop(own.cursor.relay)
             wait([helper for helper in helpers if not helper.cancel()])
-            self._note(has_lasted)
+            if are_all_back := len(helpers) == len(others):
+                self._made_for = index, n_threads
+            self._note(has_lasted and are_all_back)
             for other in others:
                 index.cursor.meter[SPENT] += other.cursor.meter[SPENT]
                 other.cursor.meter[SPENT] = 0
 
     def _note(self, has_lasted: bool) -> None:
         if has_lasted:
-            self._rest = max(self._rest * 0.9, SHORTEST_REST)
+            self._rest = max(self._rest * _REST_DECAY, SHORTEST_REST)
         else:
             self._resting_until = monotonic() + self._rest
             self._rest = min(self._rest * _REST_GROWTH, _LONGEST_REST)
@@ -67,7 +69,6 @@ class Pipeline:
             own = screen.new_cursor(depth, index.cursor.meter, 1, n_threads + _SPARE_PLACES)
             others = (screen.cursor_beside(own, new_meter()) for _ in range(n_threads - 1))
             self._copies = [index._replace(cursor=cursor) for cursor in (own, *others)]
-            self._made_for = index, n_threads
         return self._copies
 
 

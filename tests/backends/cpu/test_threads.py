@@ -105,11 +105,18 @@ def test_threads_rest_after_one_was_kept_waiting(monkeypatch):
 
 
 def test_learning_goes_on_alone_if_no_thread_can_start(monkeypatch):
-    def refuse(*_):
+    """The pool keeps the task that it refused, and may run it during a later call."""
+    refused = []
+
+    def refuse(work, index, rows, length):
+        for earlier in refused:
+            screen_all_that_fit(*earlier)
+        refused.append((work, index, rows, length))
         raise RuntimeError("can't start new thread")
 
     help_first(monkeypatch, refuse)
-    assert_equals_reference(*STREAMS["sheet-24"](1500), "cpu")
+    assert_equals_reference(*STREAMS["sheet-24"](1500), "cpu", [[900, 1200]])
+    assert len(refused) > 2
 
 
 def test_learning_embeddings_is_the_same_on_any_number_of_threads(monkeypatch):
