@@ -7,6 +7,7 @@ from codas_gpu import datasets
 from codas_gpu.backends.cpu import live_index
 from codas_gpu.backends.cpu.backend import CpuBackend
 from codas_gpu.backends.cpu.index import core_screen, grid, plans
+from codas_gpu.backends.cpu.index.meter import SPENT
 from codas_gpu.backends.cpu.index.rounding import ERROR
 from codas_gpu.backends.cpu.index.screen import Screen
 from codas_gpu.backends.cpu.index.tree import Tree
@@ -95,19 +96,30 @@ def test_founders_that_are_screened_together_equal_the_reference(dtype, radius, 
     assert max(stops) > 300 and 10 < n_clusters < n_micro
 
 
-def test_embeddings_are_screened_by_most_of_their_features(monkeypatch):
-    """The stream is too long for the reference, so a model that reads all stands in for it."""
-    X, _ = datasets.embeddings(12_000, 384, 1500)
-    parameters = {"radius": 1.15 * datasets.EMBEDDING_RADIUS, "link": 0.4}
-    model, whole = start(X, parameters, "cpu"), start(X, parameters, "cpu")
-    results = model.learn(X), model.predict(X), model.score(X + 0.02)
-    assert model.learner._backend._live.plan.depth == 320
-    monkeypatch.setattr(plans, "_FEWEST_TO_TRIM", np.inf)
-    expected = whole.learn(X), whole.predict(X), whole.score(X + 0.02)
-    assert whole.learner._backend._live.plan.depth == 384
-    for actual, wanted in zip(results, expected, strict=True):
-        assert_same_bits(actual, wanted)
-    assert_same_state(model, whole)
+@pytest.mark.parametrize(("survivors_ns", "depth"), [(0, 320), (1e6, 384)])
+def test_a_screen_is_trimmed_only_if_real_searches_gain(survivors_ns, depth):
+    points = datasets.embeddings(500, 384, 50)[0].astype(np.float64)
+
+    def charging(penalty):
+        def trial(index):
+            read = len(index.frame.origin)
+            index.cursor.meter[SPENT] += 1e3 * read + (penalty if read < 384 else 0)
+
+        return trial
+
+    arguments = points, np.arange(500), 0.7, charging(1e9)
+    assert plans.best_plan(*arguments).depth == 384
+    assert plans.best_plan(*arguments, close_trial=charging(survivors_ns)).depth == depth
+
+
+def test_a_trimmed_screen_equals_the_reference(monkeypatch):
+    always(monkeypatch, lambda rows, frame: plans.Plan(False, frame.leading(112)))
+    X, _ = datasets.embeddings(1500, 128, 100)
+    parameters = {"radius": datasets.EMBEDDING_RADIUS, "link": datasets.EMBEDDING_LINK}
+    model = assert_equals_reference(X, parameters, "cpu", [[700, 720]])
+    reference = start(X, parameters, "reference")
+    reference.learn(X)
+    assert_same_bits(model.score(X + 0.02), reference.score(X + 0.02))
 
 
 def before_each_commit(change):
