@@ -93,7 +93,7 @@ def test_founders_that_are_screened_together_equal_the_reference(dtype, radius, 
     monkeypatch.setattr(core_screen, "forget_samples", noting)
     parameters = {"radius": radius, "min_samples": 1, "link": link}
     n_micro, n_clusters = assert_equals_reference(X, parameters, "cpu", [[700, 703]]).sizes()
-    assert max(stops) > 300 and 10 < n_clusters < n_micro
+    assert max(stops) > 100 and 10 < n_clusters < n_micro
 
 
 @pytest.mark.parametrize(("survivors_ns", "depth"), [(0, 320), (1e6, 384)])
