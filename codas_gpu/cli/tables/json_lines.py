@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow.json import ParseOptions, ReadOptions, read_json
 
 from codas_gpu.cli.tables.cells import as_text, is_numeric, is_vectors, matrix
@@ -73,7 +74,7 @@ class JsonLines(Source):
         return run[self._keys[at]]
 
     def _text(self, runs: list[Run], at: int) -> pa.ChunkedArray:
-        chunks = [chunk for run in runs for chunk in as_text(self._cells(run, at)).chunks]
+        chunks = [chunk for run in runs for chunk in _as_json_text(self._cells(run, at)).chunks]
         return pa.chunked_array(chunks, pa.string())
 
     def _pieces(self, peek: bool) -> Iterator[tuple[Piece, np.ndarray]]:
@@ -106,6 +107,14 @@ class JsonLines(Source):
             self._lines.check_text(data[start:stop], rows[0, 0])
             run = _read_singly(data, rows, faults)
         yield defaultdict(lambda: pa.chunked_array([pa.nulls(len(rows), pa.string())]), run)
+
+
+def _as_json_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """`as_text`, with NaN and Infinity spelled as in the file, whatever else is in their run."""
+    text = as_text(cells)
+    if pa.types.is_floating(cells.type) or is_vectors(cells.type):
+        text = pc.replace_substring(pc.replace_substring(text, "nan", "NaN"), "inf", "Infinity")
+    return text
 
 
 def _read_singly(data: bytes, rows: np.ndarray, faults: dict[int, str]) -> Run:

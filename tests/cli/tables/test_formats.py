@@ -106,7 +106,9 @@ def test_a_bad_json_line_is_named(save, blocks, line, expected):
     "values",
     [
         ['"2024-01-31"', '"2024-01-31T10:00:00Z"'],
-        ["17", '"a17"', "true"],
+        ["17", '"a17"', "true", "NaN"],
+        ["1.5", "NaN", "Infinity", "-Infinity"],
+        ["[1.5, NaN]", "[Infinity, 2.5]", '"text"'],
         ["18446744073709551615", "7"],
         ["18446744073709551615", '"a"'],
         ['"2024-01-31"', "5"],
@@ -120,6 +122,19 @@ def test_json_values_of_any_kind_are_carried_as_they_were_written(save, blocks, 
     path = save("".join(f'{{"note": {value}, "e": {row}}}\n' for value, row in rows))
     assert np.array_equal(read(path), X)
     assert carried(path)["note"] == [value.strip('"') for value in values]
+
+
+def test_json_with_long_ids_half_an_emoji_and_a_late_key(save):
+    rows = [
+        {"id": 2**64 - 1 - at, "text": "😀\\ud83d", "e": row} for at, row in enumerate(X.tolist())
+    ]
+    rows[30] |= {"text": "a\ud83d"}
+    path = save("".join(json.dumps(row) + "\n" for row in [*rows * 25, rows[0] | {"late": 1}]))
+    columns, stream = carried(path), Stream([path], Options())
+    assert columns["id"][:40] == [str(row["id"]) for row in rows]
+    assert columns["text"][30:32] == ["a\\ud83d", "😀\\ud83d"]
+    assert sum(chunk.size for chunk in stream.chunks()) == 1001
+    assert "the key 'late' is not in the first rows" in stream.tables[0].source.notes[0]
 
 
 def test_a_json_value_that_arrow_cannot_hold_costs_no_row(save):
