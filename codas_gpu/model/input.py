@@ -59,7 +59,7 @@ class Batch(NamedTuple):
         if scaling.kind or not is_samples:
             most_values = _GPU_PAGE_VALUES if for_gpu or on_device(self.rows) else _PAGE_VALUES
             most_rows = min(most_rows, most_values // self.n_features)
-        for start in range(0, self.rows.shape[0], most_rows):
+        for start in range(0, self.n_rows, most_rows):
             page = self.rows[start : start + most_rows]
             yield start, page if is_samples else as_samples(page)
 

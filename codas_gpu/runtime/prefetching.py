@@ -10,7 +10,7 @@ from numba.extending import intrinsic
 
 from codas_gpu.runtime.arrays import LINE_BYTES
 from codas_gpu.runtime.jit import inline
-from codas_gpu.runtime.simd import Lowering, call
+from codas_gpu.runtime.simd import Lowering, call, element
 
 _I32 = ir.IntType(32)
 _MOST_ROW_LINES = 64
@@ -18,8 +18,7 @@ _MOST_ROW_LINES = 64
 
 def _prefetching(array: Any, locality: int) -> Lowering:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = context.make_array(array)(context, builder, args[0]).data
-        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        address = builder.bitcast(element(context, builder, signature, args), cgutils.voidptr_t)
         call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(locality), _I32(1))
         return context.get_dummy_value()
 

@@ -9,18 +9,13 @@ from llvmlite import binding, ir
 from numba import types
 from numba.extending import intrinsic
 
-from codas_gpu.runtime.simd import Lowering, call
-
-
-def _element(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, args[0]).data
-    return builder.gep(data, [args[1]])
+from codas_gpu.runtime.simd import Lowering, call, element
 
 
 @intrinsic
 def read(_: Any, array: Any, at: Any) -> Lowering:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load_atomic(_element(context, builder, signature, args), "acquire", 8)
+        return builder.load_atomic(element(context, builder, signature, args), "acquire", 8)
 
     return types.int64(array, types.int64), generate
 
@@ -28,7 +23,7 @@ def read(_: Any, array: Any, at: Any) -> Lowering:
 @intrinsic
 def publish(_: Any, array: Any, at: Any, value: Any) -> Lowering:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        builder.store_atomic(args[2], _element(context, builder, signature, args), "release", 8)
+        builder.store_atomic(args[2], element(context, builder, signature, args), "release", 8)
         return context.get_dummy_value()
 
     return types.none(array, types.int64, types.int64), generate
@@ -39,8 +34,8 @@ def replace(_: Any, array: Any, at: Any, old: Any, new: Any) -> Lowering:
     """Write `new` if the element is still `old`. Returns whether it was."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        element = _element(context, builder, signature, args)
-        return builder.extract_value(builder.cmpxchg(element, *args[2:], "acq_rel", "acquire"), 1)
+        address = element(context, builder, signature, args)
+        return builder.extract_value(builder.cmpxchg(address, *args[2:], "acq_rel", "acquire"), 1)
 
     return types.boolean(array, types.int64, types.int64, types.int64), generate
 

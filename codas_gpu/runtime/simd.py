@@ -59,9 +59,15 @@ _arithmetic(operator.sub, "sub")
 _arithmetic(operator.mul, "mul")
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> Any:
+def element(context: Any, builder: Any, signature: Any, args: Any, inbounds: bool = False) -> Any:
+    """Emit the address of an element, for an intrinsic whose first arguments are array, offset."""
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
-    return builder.bitcast(builder.gep(data, [args[1]], inbounds=True), vector.llvm.as_pointer())
+    return builder.gep(data, [args[1]], inbounds=inbounds)
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> Any:
+    first = element(context, builder, signature, args, inbounds=True)
+    return builder.bitcast(first, vector.llvm.as_pointer())
 
 
 def call(builder: Any, name: str, result: Any, *args: Any) -> Any:
@@ -130,8 +136,8 @@ def broadcast(_: Any, array: Any, offset: Any, count: Any) -> Lowering:
     vector = Vector(array.dtype, count.literal_value)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = context.make_array(array)(context, builder, args[0]).data
-        return _repeat(builder, builder.load(builder.gep(data, [args[1]])), vector.count)
+        value = builder.load(element(context, builder, signature, args))
+        return _repeat(builder, value, vector.count)
 
     return vector(array, types.int64, count), generate
 

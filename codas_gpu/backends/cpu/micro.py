@@ -44,9 +44,8 @@ def squared_radius(micro: Micro, i: int) -> float:
 def fetch(micro: Micro, i: int) -> None:
     """Start bringing a micro-cluster into the cache."""
     prefetch_row(micro.centres, i)
-    prefetch(
-        micro.centres, (i + 1) * micro.centres.shape[1] - 1
-    )  # a row may straddle one more line
+    # A row may straddle one more line.
+    prefetch(micro.centres, (i + 1) * micro.centres.shape[1] - 1)
     prefetch(micro.counts, i)
     prefetch(micro.spreads, i)
     prefetch(micro.parents, i)

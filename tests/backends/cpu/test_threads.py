@@ -39,7 +39,7 @@ NAMES = ["sheet-24", "random_walk-48", "all_found-50", "no_structure-96"]
 def test_learning_on_several_threads_equals_the_reference(name, monkeypatch):
     relays = use_threads(monkeypatch, 3)
     assert_equals_reference(*STREAMS[name](1500), "cpu")
-    assert relays
+    assert len(relays) > 1
 
 
 def help_first(patch, helper):

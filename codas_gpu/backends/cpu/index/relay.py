@@ -1,9 +1,9 @@
 """How threads pass screened panels to the one that commits, through a ring of places.
 
 Any thread may *claim* the next panel, once the commit has left the panel that last had its place.
-It screens the panel there, and *hands it over*. A panel takes some 50 µs, which is less than it
-takes to wake a thread, so threads wait by spinning. One that has waited long, as on a busy machine,
-*ends* the relay. The committing thread then does the rest of the call alone.
+It screens the panel there, and *hands it over*. A panel is too little work to sleep and wake a
+thread for, so threads wait by spinning. One that has waited long, as on a busy machine, *ends* the
+relay. The committing thread then does the rest of the call alone.
 """
 
 import numpy as np

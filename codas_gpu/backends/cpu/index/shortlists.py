@@ -39,9 +39,8 @@ _MOST_LINES = 32  # of the cache, that are fetched during one tile
 class Scratch(NamedTuple):
     """Room for a thread that fills lists."""
 
-    seeks_one: (
-        np.ndarray
-    )  # one number: 1 if the queries are whole, and seek one point at any distance
+    # One number: 1 if the queries are whole, and seek one point at any distance.
+    seeks_one: np.ndarray
     products: np.ndarray  # of a tile
     # Anchors that have come near some queries, and are yet to be listed.
     slots: np.ndarray
@@ -171,9 +170,8 @@ def _list_hits(lists: Shortlists, panel: int, anchors: Anchors, n_hit: int) -> i
         rounded = rounded_distance(anchors, slot, crossed, terms[MASS, lane])
         error = lists.errors[at] + anchors.terms[ERROR, slot]
         bound = max(rounded - error, np.float32(0))
-        if lists.scratch.seeks_one[
-            0
-        ]:  # the nearest point is likely no farther than this one can be
+        if lists.scratch.seeks_one[0]:
+            # The nearest point is likely no farther than this one can be.
             lists.floors[at] = min(lists.floors[at], rounded + np.float32(1.5) * error)
             terms[ERROR, lane] = lists.errors[at] + lists.floors[at]
         size = lists.sizes[at]
