@@ -11,7 +11,9 @@ import pyarrow.compute as pc
 
 from codas_gpu.cli.tables.spelling import PLAIN_NUMBER, WRAPPING
 from codas_gpu.model.clock import LARGEST_SECONDS, NO_TIME, times_or_none
+from codas_gpu.runtime.threads import over_rows
 
+_ITEMS_PER_THREAD = 2**15  # the fewest numbers in text that are worth another thread
 _LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 
 
@@ -30,7 +32,7 @@ def matrix(
     if not any(features.values()):
         return _stacked([as_floats(cells(at), decimal) for at in features])
     parts = [
-        _unpacked(as_lists(cells(at)), width) if width else matrix(cells, {at: 0}, decimal)
+        _vectors(cells(at), width) if width else matrix(cells, {at: 0}, decimal)
         for at, width in features.items()
     ]
     return parts[0] if len(parts) == 1 else np.hstack(parts)
@@ -109,15 +111,8 @@ def as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _value_text(value: Any) -> str | None:
     if isinstance(value, list | dict):
-        return json.dumps(_without_nulls(value), ensure_ascii=False, default=str)
+        return json.dumps(value, ensure_ascii=False, default=str)
     return None if value is None else str(value)
-
-
-def _without_nulls(value: Any) -> Any:
-    """Arrow gives each object in a column the keys of all the others, with null values."""
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return list(map(_without_nulls, value)) if isinstance(value, list) else value
 
 
 def _stacked(columns: Sequence[pa.ChunkedArray]) -> np.ndarray:
@@ -127,6 +122,12 @@ def _stacked(columns: Sequence[pa.ChunkedArray]) -> np.ndarray:
     parts = [batch.to_tensor(null_to_nan=True, row_major=False).to_numpy() for batch in batches]
     rows = np.empty(table.shape, parts[0].dtype if parts else float)
     return np.concatenate(parts, out=rows) if parts else rows
+
+
+def _vectors(cells: pa.ChunkedArray, width: int) -> np.ndarray:
+    least = len(cells) if is_vectors(cells.type) else _ITEMS_PER_THREAD // width
+    parts = over_rows(lambda a, b: _unpacked(as_lists(cells[a:b]), width), len(cells), least + 1)
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def _unpacked(lists: pa.ChunkedArray, width: int) -> np.ndarray:

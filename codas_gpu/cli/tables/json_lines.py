@@ -1,37 +1,35 @@
 """JSON Lines: an object on each line.
 
-Arrow takes all the lines that it is given or none, and each key must keep one type in them. A piece
-is therefore read as *runs* of such lines, and a clean piece is one run. Arrow also refuses things
-that Python writes and users have: half of an emoji, or a list such as ["ORG", 0, 5]. So the few
-lines around a refusal are read one by one with Python's `json`, which names those that are faulty.
+Arrow wants one type for each key and for each list, rounds long whole numbers, and takes some texts
+for times. So every value is put in quotes before Arrow parses it. The cells are then text as it was
+written, and are read as those of a CSV are.
 """
 
-import json
-from collections import defaultdict
+import re
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
-from itertools import chain
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+from numba import uint64
 from pyarrow.json import ParseOptions, ReadOptions, read_json
 
-from codas_gpu.cli.tables.cells import as_text, is_numeric, is_vectors, matrix
+from codas_gpu.cli.tables.cells import matrix
 from codas_gpu.cli.tables.lines import Lines, Piece
 from codas_gpu.cli.tables.source import Block, InputError, Source
 from codas_gpu.cli.tables.spelling import COMMENT
 from codas_gpu.model.columns import JUDGED_ROWS
+from codas_gpu.runtime.jit import kernel
+from codas_gpu.runtime.threads import over_rows
 
 _MOST_NOTES = 20
-# Lines are halved down to this many: after a refusal, and if they have nested objects, to each of
-# which Arrow gives the keys of all that are parsed with it.
-_FEW_LINES = 256
-
-Run = dict[str, pa.ChunkedArray]  # numbers and lists of them as they are, and the rest as text
-Types = dict[str, pa.DataType]
+_BYTES_PER_THREAD = 2**19  # the least that is worth another thread
+_FAULT = "the line cannot be read as an object ({})"
+_QUOTE, _BACKSLASH, _SPACE, _COLON, _COMMA, _NULL = b'"\\ :,n'
+_OPENING, _CLOSING = tuple(b"{["), tuple(b"}]")
+# An escaped backslash or a whole surrogate pair, or else the backslash of half a pair.
+_HALF_PAIR = re.compile(rb"\\(?:(\\|u[dD][89abAB]..\\u[dD][c-fC-F])|(?=u[dD][89a-fA-F]))")
 
 
 class JsonLines(Source):
@@ -39,140 +37,104 @@ class JsonLines(Source):
 
     def __init__(self, lines: Lines) -> None:
         super().__init__(lines.name)
-        self.is_pipe, self._lines = lines.is_pipe, lines
-        runs, faults = self._first_runs()
-        self._keys = list(dict.fromkeys(key for run in runs for key in run))
-        if not self._keys:
+        self.is_pipe, self._lines, self.schema = lines.is_pipe, lines, pa.schema([])
+        first, _, faults, _ = next(self._tables(JUDGED_ROWS))
+        if not first.num_columns:
             raise InputError(
                 f"{self.name} is not JSON Lines, which has one whole object with named values on "
                 f"each line: {next(iter(faults.values()), 'its objects are empty')}."
             )
-        self.schema = pa.schema([(key, pa.string()) for key in self._keys])
+        self.schema = pa.schema([(key, pa.string()) for key in first.column_names])
 
     def head(self) -> pa.Table:
-        runs, _ = self._first_runs()
-        return pa.table([self._text(runs, at) for at in range(len(self._keys))], self.schema)
+        return next(self._tables(JUDGED_ROWS))[0]
 
     def blocks(self, features: dict[int, int], others: list[int]) -> Iterator[Block]:
-        types, known = Types(), set(self._keys)
-        for piece, rows in self._pieces(peek=False):
-            faults: dict[int, str] = {}
-            runs = list(self._runs(piece.data, rows, types, faults))
-            for key in (key for run in runs for key in run if key not in known):
+        for table, numbers, faults, piece in self._tables():
+            for key in table.column_names[len(self.schema) :]:
                 note = f"{self.name}: the key {key!r} is not in the first rows, and was passed over"
                 if len(self.notes) < _MOST_NOTES and note not in self.notes:
                     self.notes.append(note)
-            values = np.concatenate([matrix(partial(self._cells, run), features) for run in runs])
-            cells = partial(self._text, runs)
-            yield Block(values, cells, rows[:, 0], faults, piece.share, piece.unterminated)
+            rows = matrix(table.column, features)
+            yield Block(rows, table.column, numbers, faults, piece.share, piece.unterminated)
 
-    def _first_runs(self) -> tuple[list[Run], dict[int, str]]:
-        (piece, rows), faults = next(self._pieces(peek=True)), dict[int, str]()
-        return list(self._runs(piece.data, rows[:JUDGED_ROWS], {}, faults)), faults
-
-    def _cells(self, run: Run, at: int) -> pa.ChunkedArray:
-        return run[self._keys[at]]
-
-    def _text(self, runs: list[Run], at: int) -> pa.ChunkedArray:
-        chunks = [chunk for run in runs for chunk in _as_json_text(self._cells(run, at)).chunks]
-        return pa.chunked_array(chunks, pa.string())
-
-    def _pieces(self, peek: bool) -> Iterator[tuple[Piece, np.ndarray]]:
-        """Each piece, with the number, start and stop of its lines, but for blanks and comments."""
+    def _tables(
+        self, peek: int | None = None
+    ) -> Iterator[tuple[pa.Table, np.ndarray, dict[int, str], Piece]]:
+        """The rows of each piece, or `peek` of them, with their numbers and their faults."""
         first = self._lines.skipped + 1
-        for piece in self._lines.pieces(peek):
+        for piece in self._lines.pieces(bool(peek)):
+            self._lines.check_text(piece.data, first)
             text, end = np.frombuffer(piece.data, np.uint8), "\n" if b"\n" in piece.data else "\r"
             edges = np.r_[0, np.flatnonzero(text[:-1] == ord(end)) + 1, len(text)]
-            numbers = np.arange(first, first := first + len(edges) - 1)
             is_row = text[edges[:-1]] == ord("{")
             for at in np.flatnonzero(~is_row):
-                line = piece.data[edges[at] : edges[at + 1]].decode("latin-1")
+                line = piece.data[edges[at] : edges[at + 1]].decode()
                 is_row[at] = not (line.isspace() or COMMENT.match(line))
-            if is_row.any():
-                yield piece, np.column_stack([numbers, edges[:-1], edges[1:]]).compress(is_row, 0)
+            if len(rows := np.flatnonzero(is_row)[:peek]):
+                lines, faults = np.c_[first + rows, edges[rows], edges[rows + 1]], dict[int, str]()
+                least = 1 + len(is_row) * _BYTES_PER_THREAD // len(text)
+                parts = over_rows(partial(self._parse, text, lines, faults), len(rows), least)
+                yield _joined(parts), first + rows, faults, piece
+            first += len(is_row)
 
-    def _runs(
-        self, data: bytes, rows: np.ndarray, types: Types, faults: dict[int, str]
-    ) -> Iterator[Run]:
-        """Halves the rows until each part is a run, and notes the `faults`."""
-        start, stop, run = rows[0, 1], rows[-1, 2], None
-        if len(rows) <= _FEW_LINES or data.count(b"{", start, stop) <= len(rows):
-            with suppress(ValueError):
-                run = _read(data, rows, types)
-        if run is None and len(rows) > _FEW_LINES:
-            for half in np.array_split(rows, 2):
-                yield from self._runs(data, half, {}, faults)
-            return
-        if run is None:
-            self._lines.check_text(data[start:stop], rows[0, 0])
-            run = _read_singly(data, rows, faults)
-        yield defaultdict(lambda: pa.chunked_array([pa.nulls(len(rows), pa.string())]), run)
-
-
-def _as_json_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """`as_text`, with NaN and Infinity spelled as in the file, whatever else is in their run."""
-    text = as_text(cells)
-    if pa.types.is_floating(cells.type) or is_vectors(cells.type):
-        text = pc.replace_substring(pc.replace_substring(text, "nan", "NaN"), "inf", "Infinity")
-    return text
-
-
-def _read_singly(data: bytes, rows: np.ndarray, faults: dict[int, str]) -> Run:
-    columns: dict[str, list[Any]] = defaultdict(lambda: [None] * len(rows))
-    for at, (number, start, stop) in enumerate(rows.tolist()):
+    def _parse(
+        self, text: np.ndarray, lines: np.ndarray, faults: dict[int, str], start: int, stop: int
+    ) -> pa.Table:
+        """Some of the `lines`, each a number, a start and a stop. A faulty one has empty cells."""
+        some, options = lines[start:stop], ParseOptions(self.schema)
+        out = np.empty(2 * (some[-1, 2] - some[0, 1]) + 3 * len(some), np.uint8)
+        is_whole = np.empty(len(some), bool)
+        quoted = out[: _quote_values(text, some, out, is_whole)].data
+        for number in some[~is_whole, 0].tolist():
+            faults[number] = _FAULT.format("it is cut short, or is not just one object")
+        data = _HALF_PAIR.sub(lambda found: found[0] if found[1] else rb"\\", quoted)
         try:
-            for key, value in json.loads(data[start:stop].decode()).items():
-                columns[key][at] = value
-        except (ValueError, AttributeError, RecursionError) as error:
-            reason = error.msg if isinstance(error, json.JSONDecodeError) else "it is another value"
-            faults[number] = f"the line cannot be read as an object ({reason})"
-    return {key: _column(values) for key, values in columns.items()}
+            return read_json(pa.BufferReader(data), ReadOptions(False, len(data) + 1), options)
+        except pa.ArrowInvalid:
+            if len(some) == 1:
+                faults[some[0, 0]] = _FAULT.format("it is not valid JSON, or has a key twice")
+                return read_json(pa.BufferReader(b"{}"), parse_options=options)
+        # Arrow takes all the lines or none, so the fault is found by halving them.
+        halves = pairwise([start, (start + stop) // 2, stop])
+        return _joined([self._parse(text, lines, faults, *half) for half in halves])
 
 
-def _column(values: list[Any]) -> pa.ChunkedArray:
-    """Fractions and lists of them as they are, and anything else as text."""
-    items = chain.from_iterable(values) if set(map(type, values)) == {list} else values
-    if set(map(type, items)) == {float}:
-        return pa.chunked_array([values])
-    texts = (
-        each if isinstance(each, str | None) else json.dumps(each, ensure_ascii=False)
-        for each in values
-    )
-    cells = [text and text.encode(errors="backslashreplace") for text in texts]
-    return pa.chunked_array([cells], pa.string())
+def _joined(parts: list[pa.Table]) -> pa.Table:
+    return pa.concat_tables(parts, promote_options="default")
 
 
-def _read(data: bytes, rows: np.ndarray, types: Types) -> Run:
-    """`types` keeps, for further calls, those that Arrow must be told; see `_exact_type`."""
-    _, starts, stops = rows.T
-    text = pa.py_buffer(data)[starts[0] : stops[-1]]
-    # A line must fit into one of Arrow's blocks, and each block has a fixed cost for every key.
-    size = max(2**20, 2 * (stops - starts).max(), 2**14 * data.count(b'":', starts[0], stops[0]))
-    reading = ReadOptions(use_threads=text.size > size, block_size=min(size, text.size + 1))
-    table = read_json(pa.BufferReader(text), reading, ParseOptions(pa.schema(types)))
-    table.validate(full=True)
-    if len(table) != len(rows):
-        raise ValueError("it has several objects")
-    run, changed = {}, {}
-    for key, cells in zip(table.column_names, table.columns, strict=True):
-        run[key] = cells if is_numeric(cells.type) or is_vectors(cells.type) else as_text(cells)
-        if (type := _exact_type(cells)) != cells.type:
-            changed[key] = types[key] = type
-    return run | _read(data, rows, types) if changed else run
+@kernel
+def _quote_values(text: np.ndarray, lines: np.ndarray, out: np.ndarray, whole: np.ndarray) -> int:
+    """Copy lines, with quotes around each value that is no string or null, and return the size.
 
-
-def _exact_type(cells: pa.ChunkedArray) -> pa.DataType:
-    """Arrow rounds whole numbers beyond 63 bits, such as hashes, and takes some texts for times."""
-    if cells.type != pa.float64():
-        return _without_times(cells.type)
-    sizes = np.abs(cells.drop_null().to_numpy())
-    is_long = 2**63 <= sizes.max(initial=0) < 1e38 and not (sizes % 1).any()
-    return pa.decimal128(38) if is_long else cells.type
-
-
-def _without_times(type: pa.DataType) -> pa.DataType:
-    if pa.types.is_struct(type):
-        return pa.struct([field.with_type(_without_times(field.type)) for field in type])
-    if pa.types.is_list(type):
-        return pa.list_(_without_times(type.value_type))
-    return pa.string() if pa.types.is_timestamp(type) else type
+    A line whose brackets do not make just one object is not `whole`, and is written as {}.
+    """
+    size = uint64(0)
+    for row in range(len(lines)):
+        line_start, depth, objects, is_stray = size, 0, 0, False
+        in_string = is_escaped = is_quoting = follows_colon = False
+        for byte in text[lines[row, 1] : lines[row, 2]]:
+            if in_string:
+                in_string = is_escaped or byte != _QUOTE
+                is_escaped = not is_escaped and byte == _BACKSLASH
+            elif not (is_quoting and _COMMA < byte < _COLON):  # most bytes are those of numbers
+                ends_value = depth == 1 and (byte <= _SPACE or byte == _COMMA or byte in _CLOSING)
+                begins_value = follows_colon and not ends_value and byte not in (_QUOTE, _NULL)
+                if begins_value or (is_quoting and ends_value):
+                    out[size], size, is_quoting = _QUOTE, size + uint64(1), begins_value
+                if byte > _SPACE:
+                    objects += depth <= 0
+                    is_stray |= depth <= 0 and byte != _OPENING[0]
+                    depth += (byte in _OPENING) - (byte in _CLOSING)
+                    follows_colon = depth == 1 and byte == _COLON and not is_quoting
+                in_string, byte = byte == _QUOTE, max(byte, _SPACE)
+            if is_quoting and byte in (_QUOTE, _BACKSLASH):
+                out[size], size = _BACKSLASH, size + uint64(1)
+            out[size], size = byte, size + uint64(1)
+        whole[row] = depth == 0 and objects == 1 and not is_stray
+        if not whole[row]:
+            out[line_start], out[line_start + uint64(1)] = _OPENING[0], _CLOSING[0]
+            size = line_start + uint64(2)
+        out[size], size = ord("\n"), size + uint64(1)
+    return size

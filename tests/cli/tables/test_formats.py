@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import random
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,7 @@ import pytest
 
 from codas_gpu import CODAS
 from codas_gpu.cli import main
-from codas_gpu.cli.tables import Features, Options, Stream, npy
+from codas_gpu.cli.tables import Features, Options, Stream, json_lines, npy
 from codas_gpu.model.input import MOST_FEATURES
 from tests.cli.tables.files import NAMES, X, carried, changed, inserted, read, refusal
 
@@ -93,6 +94,9 @@ def test_what_polars_writes_to_feather_is_read_and_carried(tmp_path):
         ('{"x": 1, "y": 1}', "row 32, column 'z': the cell is empty"),
         ("[1, 2, 3]", "row 32: the line cannot be read as an object"),
         ('{"x": 1, "y": 1, "z', "row 32: the line cannot be read as an object"),
+        ('{"x": 1, "y": 1, "z": 2} {"x": 1}', "row 32: the line cannot be read as an object"),
+        ('{"x": 1, "y": 1 5, "z": 2}', "row 32: the line cannot be read as an object (it is not"),
+        ('{"x": 1, "y": 1, "z": 2, "x": 3}', "has a key twice"),
     ],
 )
 def test_a_bad_json_line_is_named(save, blocks, line, expected):
@@ -114,6 +118,7 @@ def test_a_bad_json_line_is_named(save, blocks, line, expected):
         ['"2024-01-31"', "5"],
         ['{"on": "2024-01-31", "n": 1}', '{"other": [1, 2]}'],
         ['[["ORG", 0, 5]]', '{"a": 1}', '"text"'],
+        ["1.50", "1e3", "-0", '{"a": null,"b" : "}\\\\"}'],
     ],
 )
 def test_json_values_of_any_kind_are_carried_as_they_were_written(save, blocks, values):
@@ -155,6 +160,34 @@ def test_json_with_nested_objects_and_a_late_key(save, end):
     assert list(map(json.loads, carried(path)["meta"][:-1])) == [row["meta"] for row in rows]
     assert np.array_equal(np.vstack([chunk.rows for chunk in stream.chunks()])[-41:-1], X)
     assert "the key 'late' is not in the first rows" in stream.tables[0].source.notes[0]
+
+
+def random_value(rng, depth=0):
+    letters = list('"\\{}[]:, \t\nnud8é😀')
+    text = "".join(rng.choices(letters, k=rng.randrange(6)))
+    values = [text, text, None, True, rng.randrange(10**25), rng.random()]
+    if depth < 3:
+        items = [random_value(rng, depth + 1) for _ in range(rng.randrange(3))]
+        values += [items, {f"{text}{at}": item for at, item in enumerate(items)}]
+    return rng.choice(values)
+
+
+def test_any_json_line_is_read_as_python_reads_it_and_a_cut_one_is_faulty(save, monkeypatch):
+    monkeypatch.setattr(json_lines, "_BYTES_PER_THREAD", 1000)
+    rng, lines, expected = random.Random(0), [], []
+    for at in range(2000):
+        style = {"ensure_ascii": rng.random() < 0.5}
+        style["separators"] = rng.choice([(",", ":"), (", ", ": "), (" ,\t", " : ")])
+        value = random_value(rng)
+        line = json.dumps({'a":': value, "x": at / 7}, **style)
+        is_cut = at % 9 == 8
+        lines.append(line[: rng.randrange(1, len(line))] if is_cut else line)
+        written = value if isinstance(value, str | None) else json.dumps(value, **style)
+        nested = isinstance(value, list | dict)
+        expected.append(None if is_cut else written.replace("\t", " ") if nested else written)
+    path, options = save("\n".join(lines)), {"columns": ["x"], "skip_invalid": True}
+    assert carried(path, **options) == {'a":': expected}
+    assert read(path, **options)[:, 0].tolist() == [at / 7 for at in range(2000) if at % 9 != 8]
 
 
 def test_json_with_thousands_of_keys(save):
