@@ -27,6 +27,7 @@ SMALL = Limits(
     long_fold=10,
     paying_rows=3,
     joins_per_row=0,
+    least_values=0,
     page_bytes=2**15,
 )
 

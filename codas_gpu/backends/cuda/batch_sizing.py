@@ -14,6 +14,7 @@ class Limits(NamedTuple):
     long_fold: int = 1024  # steps along one chain, which take longer than the rest of a round
     paying_rows: int = 64  # a round is quicker than the sequential commit if it makes so many final
     joins_per_row: int = 4  # the space for joins, beyond what one sample may need
+    least_values: int = 2**16  # in an array, so that the many small ones are allocated only once
     page_bytes: int = 2**26  # of host input, in one copy
     workspace_bytes: int = 2**32
 

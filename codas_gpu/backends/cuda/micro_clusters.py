@@ -3,6 +3,7 @@
 import numpy as np
 
 from codas_gpu.backends.contract import Samples
+from codas_gpu.backends.cuda import batch_sizing
 from codas_gpu.backends.cuda.device import LANES, Device
 from codas_gpu.backends.cuda.structs import Struct, with_slack
 from codas_gpu.core.parameters import Rules
@@ -72,10 +73,12 @@ class MicroClusters(Struct):
 
     def make_room(self, more: int) -> None:
         """Grow the arrays so that `more` micro-clusters can be added. A failure loses nothing."""
+        least = batch_sizing.LIMITS.least_values
         for name in self.types:
             width = self.features if name == "centres" else 1
             if self.capacity(name) < (self.size + more) * width:
-                grown = self._device.empty(with_slack(self.size + more) * width, self.types[name])
+                size = with_slack(self.size + more, least // width) * width
+                grown = self._device.empty(size, self.types[name])
                 if used := self.size * width:
                     self._device.copy(grown[:used], self[name][:used])
                 self.own(name, grown)

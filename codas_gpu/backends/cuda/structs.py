@@ -50,6 +50,6 @@ class Struct:
         return self[name][:size].get() if size else np.empty(0, self.types[name])
 
 
-def with_slack(size: int) -> int:
+def with_slack(size: int, least: int) -> int:
     """How many values to allocate for `size`, so that steady growth rarely allocates."""
-    return size + size // 4 + 1
+    return max(size + size // 4 + 1, least)

@@ -21,6 +21,7 @@ T = TypeVar("T")
 _SHARE_OF_FREE_MEMORY = 1 / 4
 _SHARE_FOR_ROWS, _SHARE_FOR_A_PAGE = 1 / 2, 1 / 8
 _LEAST_BUDGET_BYTES = 2**16
+_LEAST_VALUES_PER_BYTE = 2**-14  # of the budget, of which all the small arrays then take about 2%
 _JOBS_PER_MEASUREMENT = 64  # of the free memory
 
 _workspaces: WeakValueDictionary[Device, "Workspace"] = WeakValueDictionary()
@@ -120,11 +121,12 @@ class Workspace:
         wanted = [(struct, name, size) for struct, size, names in needs for name in names.split()]
         if all(struct.capacity(name) >= size for struct, name, size in wanted):
             return
+        least = min(batch_sizing.LIMITS.least_values, int(self._budget * _LEAST_VALUES_PER_BYTE))
         growth = 0
         for struct, name, size in wanted:
             if struct.capacity(name) < size:
                 struct.arrays.pop(name, None)
-                growth += with_slack(size) * struct.types[name].itemsize
+                growth += with_slack(size, least) * struct.types[name].itemsize
         pages = 2 * self._budget * _SHARE_FOR_A_PAGE
         if self.nbytes - self._uploader.nbytes + growth > self._budget - pages:
             for struct in self._structs:
@@ -132,7 +134,7 @@ class Workspace:
         self.device.return_unused_memory()
         for struct, name, size in wanted:
             if struct.capacity(name) < size:
-                struct.own(name, self.device.empty(with_slack(size), struct.types[name]))
+                struct.own(name, self.device.empty(with_slack(size, least), struct.types[name]))
 
     def fetch(self, struct: Struct, name: str, size: int) -> np.ndarray:
         """Start to copy the start of an array to the host. It is there once the stream is idle."""

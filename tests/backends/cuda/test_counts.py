@@ -3,9 +3,11 @@
 import threading
 from collections import Counter
 
+import numpy as np
 import pytest
 
 from codas_gpu import CODAS, datasets
+from codas_gpu.backends.cuda.batch_sizing import Limits
 from tests.backends.cuda.learners import empty_learner, learn
 from tests.emulator import SMALL, emulated, machine
 
@@ -110,3 +112,13 @@ def test_no_centre_crosses_the_bus_while_a_whole_model_learns_and_forgets():
         counts = counted(model.partial_fit, samples[ROWS:])
     assert counts["connect"] == 2
     assert counts["bytes to host"] + counts["bytes to device"] < 8 * 2000
+
+
+def test_a_growing_model_allocates_its_small_arrays_only_once():
+    X, _ = datasets.blobs(1000, 8, 200)
+    with emulated(Limits(), checked=False) as cupy:
+        learner, samples = empty_learner("cuda", X, {"radius": 0.5}), cupy.asarray(X)
+        learner.release()
+        learn(learner, samples[:1])
+        counts = counted(lambda: [learn(learner, samples[n : 2 * n]) for n in 2 ** np.arange(8)])
+    assert learner.sizes()[0] > 100 and counts["allocation"] == 0
