@@ -86,6 +86,11 @@ def cuda() -> Any:
     return device
 
 
+def wait_until_idle() -> None:
+    cuda().cupy.cuda.get_current_stream().synchronize()
+    cuda().find_device().stream.synchronize()
+
+
 def job(
     method: Callable[[Any], Any], calls: Sequence[Any], answers: list[Any] | None = None
 ) -> Job:
@@ -94,8 +99,7 @@ def job(
 
     def run() -> None:
         answer = method(next(remaining))
-        cuda().cupy.cuda.get_current_stream().synchronize()
-        cuda().find_device().stream.synchronize()
+        wait_until_idle()
         if answers is not None:
             answers.append(answer)
 

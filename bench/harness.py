@@ -30,8 +30,10 @@ class Stream(NamedTuple):
         return Job(self.learned, len(self.X))
 
 
-def run(description: str | None, parts: Sequence[Callable[[Path], None]]) -> None:
-    """Run the parts that the command line names, or all, on one thread."""
+def run(
+    description: str | None, parts: Sequence[Callable[[Path], None]], threads: int | None = 1
+) -> None:
+    """Run the parts that the command line names, or all. With no `threads`, all cores work."""
     names = [part.__name__ for part in parts]
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -45,7 +47,7 @@ def run(description: str | None, parts: Sequence[Callable[[Path], None]]) -> Non
     )
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", ParameterWarning)  # some streams are bad on purpose
-    with threadpool_limits(1):
+    with threadpool_limits(threads):
         print("; ".join(f"{key}: {value}" for key, value in describe_host().items()))
         for part in parts:
             if part.__name__ in arguments.only:
@@ -84,6 +86,12 @@ def embeddings(data: Path) -> Iterator[Stream]:
     for name, parameters in (("banking77", fixed(0.7, link=0.5)), ("tweets", fixed(0.9, link=0.4))):
         for file in third_party(data / f"{name}.npz"):
             yield Stream(name, file["X"].astype(np.float32), file["y"], parameters)
+
+
+def kdd99(data: Path) -> Iterator[Stream]:
+    """Network traffic, if it is present: log1p of the numeric columns, in the file's order."""
+    for file in third_party(data / "kdd99.npz"):
+        yield Stream("kdd99, d = 38", np.log1p(file["X"], order="C"), file["y"], fixed(1.5))
 
 
 def blobs(n_blobs: int, d: int, each: int = 200, half_life: int | None = None) -> Stream:

@@ -22,7 +22,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from harness import Stream, blobs, embeddings, fixed, rounded, run, table, third_party, uniform
+from harness import Stream, blobs, embeddings, fixed, kdd99, rounded, run, table, uniform
 from river.cluster import DBSTREAM, DenStream
 from scipy.spatial import cKDTree
 from sklearn.cluster import DBSCAN, Birch
@@ -86,8 +86,7 @@ def others(data: Path) -> None:
     """Other streams"""
 
     def streams() -> Iterator[Stream]:
-        for file in third_party(data / "kdd99.npz"):
-            yield Stream("kdd99, d = 38", np.log1p(file["X"], order="C"), file["y"], fixed(1.5))
+        yield from kdd99(data)
         parameters = fixed(datasets.EMBEDDING_RADIUS, link=datasets.EMBEDDING_LINK)
         yield Stream("generated embeddings", *datasets.embeddings(100_000), parameters)
         yield blobs(1000, 768)

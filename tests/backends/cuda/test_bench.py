@@ -5,9 +5,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from platformdirs import user_cache_dir
 
+from codas_gpu import datasets
 from tests.emulator import emulated
 
 CHECKOUT = Path(__file__).parents[3]
@@ -75,6 +77,22 @@ def test_every_stream_is_timed_against_its_targets(capsys, monkeypatch):
     for name in ("start", "blobs-128", "hard", "skewed"):
         assert cuda_stream.main([name, "--emulated"]) == 0
     assert "45,000,000, missed" in capsys.readouterr().out
+
+
+@pytest.mark.filterwarnings("ignore::codas_gpu.ParameterWarning")
+def test_real_streams_are_timed_and_a_wrong_label_ends_the_run(capsys, monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(CHECKOUT / "bench")
+    import cuda_real
+
+    X, y = datasets.blobs(30, 8, 2)
+    np.savez(tmp_path / "tweets.npz", X=X, y=y)
+    monkeypatch.setattr(cuda_real, "CALL_ROWS", (16, 30))
+    with emulated(checked=False):
+        for part in (cuda_real.learning, cuda_real.prediction, cuda_real.defaults):
+            part(tmp_path)
+            assert capsys.readouterr().out.count("\n| tweets |") == 2
+        with pytest.raises(SystemExit, match="LABELS DIFFER"):
+            cuda_real.compared(lambda backend, _: [np.array([backend == "cpu"])], X)
 
 
 def test_a_package_that_does_not_import_is_an_error_and_no_skip(tmp_path):
