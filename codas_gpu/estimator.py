@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import asdict
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
@@ -31,7 +31,6 @@ from codas_gpu.runtime.writer_lock import only_writer
 if TYPE_CHECKING:
     import pyarrow as pa
 
-T = TypeVar("T")
 Learn = Callable[[Model, Batch], Any]
 
 
@@ -277,7 +276,7 @@ class CODAS(ClusterMixin, BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def _read(self, question: Callable[[Model], T]) -> T:
+    def _read[T](self, question: Callable[[Model], T]) -> T:
         return self._lock.read(lambda: question(self._model), lambda: self._fitted().settle())
 
     def _fitted(self) -> Model:

@@ -102,7 +102,7 @@ class Watcher:
         usual_age, largest = self.mean_age(model.counts > 0), max(map(self.size, self.stories))
         young = usual_age * min(0.75, 1 - 2 / np.sqrt(size))
         fresh = size >= 8 and self.mean_age(model.ids == id_) < young
-        large = size >= max(20, min(largest // 8, model.counts.sum() // 100))
+        large = size >= max(20, min(largest // 8, int(model.counts.sum()) // 100))
         ample = 16 if fresh and story.first > self.last_birth else 256
         lasted = 2 * story.earned >= size or story.earned >= max(ample, size // 4)
         if lasted and (fresh or large):

@@ -24,7 +24,6 @@ def test_the_adjusted_measures_are_scikit_learns(n, classes, seed):
 
 
 def test_two_samples_that_both_labellings_keep_apart_agree():
-    """scikit-learn 1.6 gives an AMI of 0 here, and 1.9 gives 1."""
     result = measures([0, 1], [1, 0])
     assert result["ari"] == result["ami"] == 1
 

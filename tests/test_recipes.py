@@ -30,7 +30,8 @@ def test_the_monitor_tells_of_a_new_topic_once(recipes, tmp_path):
     for day in range(14):
         y = rng.integers(0, 8 if day < 10 else 9, 250)
         vectors = unit(topics[y] + rng.normal(0, 0.05, (250, 64)))
-        time, texts = np.datetime64("2024-03-01") + day, [f"topic {each}" for each in y]
+        time = np.datetime64("2024-03-01") + np.timedelta64(day, "D")
+        texts = [f"topic {each}" for each in y]
         nights.append(list(recipes.new_topics(texts, vectors, time, tmp_path / "model").values()))
     assert nights[3:] == [[]] * 7 + [[["topic 8"] * 3]] + [[]] * 3
 

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import numpy as np
 
@@ -20,8 +19,6 @@ from codas_gpu.core.scaling import Scaling
 from codas_gpu.core.state import Membership, State
 from codas_gpu.engine.contest import Allowance, Contest
 from codas_gpu.engine.learner import Learner, learn_all
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -157,14 +154,14 @@ class AutoLearner:
         if self.name == "cpu" and (other := self._copy_on_other_backend(samples)):
             self._contest, self._learner = None, other
 
-    def _change(self, change: Callable[[Learner], T]) -> T:
+    def _change[T](self, change: Callable[[Learner], T]) -> T:
         def repeat(rival: Learner, _: T) -> int:
             change(rival)
             return 0
 
         return self._call(lambda learner, _: change(learner), repeat, None)
 
-    def _call(
+    def _call[T](
         self,
         call: Callable[[Learner, int], T],
         repeat: Callable[[Learner, T], int],
@@ -189,7 +186,7 @@ class AutoLearner:
         finally:
             self._lock.release()
 
-    def _alone(self, call: Callable[[Learner], T]) -> tuple[T, float]:
+    def _alone[T](self, call: Callable[[Learner], T]) -> tuple[T, float]:
         """The result of a call to the learner at work, and its seconds."""
         clock, learner = self._backends.clock, self._learner
         start = clock()

@@ -2,9 +2,6 @@
 
 from collections.abc import Callable
 from threading import Lock
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 class ReadWriteLock:
@@ -21,7 +18,7 @@ class ReadWriteLock:
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return ReadWriteLock, ()
 
-    def read(self, work: Callable[[], T], prepare: Callable[[], object]) -> T:
+    def read[T](self, work: Callable[[], T], prepare: Callable[[], object]) -> T:
         """Call `work` beside other readers, after calling `prepare` while no thread can enter."""
         with (reading := Lock()):
             with self._entrance:
@@ -29,7 +26,7 @@ class ReadWriteLock:
                 self._readers = [*filter(_is_held, self._readers), reading]
             return work()
 
-    def write(self, work: Callable[[], T]) -> T:
+    def write[T](self, work: Callable[[], T]) -> T:
         """Call `work` once all readers have left."""
         with self._entrance:
             for reading in self._readers:

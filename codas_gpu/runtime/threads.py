@@ -4,12 +4,9 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
 
 import numba
 from threadpoolctl import ThreadpoolController
-
-T = TypeVar("T")
 
 
 @cache
@@ -32,7 +29,7 @@ if hasattr(os, "register_at_fork"):  # threads do not survive a fork
     os.register_at_fork(after_in_child=pool.cache_clear)
 
 
-def over_rows(work: Callable[[int, int], T], rows: int, least: int) -> list[T]:
+def over_rows[T](work: Callable[[int, int], T], rows: int, least: int) -> list[T]:
     """`work(start, stop)` on consecutive shares of the rows, one a thread, of `least` or more."""
     if rows < 2 * least:
         return [work(0, rows)]

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 from contextlib import closing
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -13,8 +13,6 @@ from codas_gpu.backends.cuda import batch_sizing
 from codas_gpu.backends.cuda.device import Device
 from codas_gpu.backends.cuda.structs import Struct, with_slack
 from codas_gpu.backends.cuda.upload import Uploader
-
-T = TypeVar("T")
 
 # The budget is this share of the free memory, within `Limits.workspace_bytes`. The arrays that grow
 # with a batch's rows get half of it before their slack, and each of two pages gets an eighth.
@@ -62,7 +60,7 @@ class Workspace:
         held = (array.nbytes for struct in self._structs for array in struct.arrays.values())
         return sum(held) + self._uploader.nbytes
 
-    def run(self, job: Callable[[], T]) -> T:
+    def run[T](self, job: Callable[[], T]) -> T:
         """Run a job that changes nothing if it fails, on ever smaller budgets until it fits."""
         with self._lock:
             while True:

@@ -4,10 +4,7 @@ import time
 import tracemalloc
 from collections.abc import Callable, Mapping
 from statistics import median
-from typing import NamedTuple, TypeVar
-
-Name = TypeVar("Name")
-T = TypeVar("T")
+from typing import NamedTuple
 
 
 class Job(NamedTuple):
@@ -15,7 +12,9 @@ class Job(NamedTuple):
     rows: int
 
 
-def rates(jobs: Mapping[Name, Job], repeats: int = 5, seconds: float = 20) -> dict[Name, float]:
+def rates[Name](
+    jobs: Mapping[Name, Job], repeats: int = 5, seconds: float = 20
+) -> dict[Name, float]:
     """Each job's median samples per second, after a warm-up.
 
     The jobs take turns, so that a slow spell of the machine hits them all. No further round starts
@@ -34,7 +33,7 @@ def rates(jobs: Mapping[Name, Job], repeats: int = 5, seconds: float = 20) -> di
     return {name: job.rows / median(times[name]) for name, job in jobs.items()}
 
 
-def with_peak(call: Callable[[], T]) -> tuple[T, int]:
+def with_peak[T](call: Callable[[], T]) -> tuple[T, int]:
     """A call's result, and the most bytes of new host memory that it held."""
     tracemalloc.start()
     try:

@@ -43,6 +43,7 @@ def test_the_kernels_compile_without_spills_or_fused_arithmetic(nvrtc, architect
     assert local == [("0", "0", "0")] * len(re.findall("^KERNEL", source.program(), re.MULTILINE))
     # With a rounding mode, as in add.rn.f64, the assembler may not fuse them either.
     arithmetic = set(re.findall(r"\b(?:add|sub|mul|div|sqrt|fma|mad|rcp)[\w.]*\.f64", ptx))
+    arithmetic.discard("rcp.rn.f64")  # 1/N for a sample of weight 1, rounded as a division is
     assert arithmetic == {f"{name}.rn.f64" for name in ("add", "sub", "mul", "div", "sqrt")}
 
 
