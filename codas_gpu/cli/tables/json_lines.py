@@ -7,6 +7,7 @@ written, and are read as those of a CSV are.
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import pairwise
 
@@ -25,8 +26,9 @@ from codas_gpu.runtime.threads import over_rows
 
 _MOST_NOTES = 20
 _BYTES_PER_THREAD = 2**19  # the least that is worth another thread
-_FAULT = "the line cannot be read as an object ({})"
-_QUOTE, _BACKSLASH, _SPACE, _COLON, _COMMA, _NULL = b'"\\ :,n'
+_FAULT = "the line cannot be read as an object: it is cut short, is not JSON, or has a key twice"
+_QUOTE, _BACKSLASH, _SPACE, _COLON, _COMMA, _NULL, _VALUE = b'"\\ :,n\0'
+_TOKENS = _COMMA, _QUOTE, _COLON, _VALUE  # repeat in an object, with { for the first comma
 _OPENING, _CLOSING = tuple(b"{["), tuple(b"}]")
 # An escaped backslash or a whole surrogate pair, or else the backslash of half a pair.
 _HALF_PAIR = re.compile(rb"\\(?:(\\|u[dD][89abAB]..\\u[dD][c-fC-F])|(?=u[dD][89a-fA-F]))")
@@ -38,6 +40,7 @@ class JsonLines(Source):
     def __init__(self, lines: Lines) -> None:
         super().__init__(lines.name)
         self.is_pipe, self._lines, self.schema = lines.is_pipe, lines, pa.schema([])
+        self._late_keys: dict[str, None] = {}  # found after the first rows
         first, _, faults, _ = next(self._tables(JUDGED_ROWS))
         if not first.num_columns:
             raise InputError(
@@ -51,10 +54,10 @@ class JsonLines(Source):
 
     def blocks(self, features: dict[int, int], others: list[int]) -> Iterator[Block]:
         for table, numbers, faults, piece in self._tables():
-            for key in table.column_names[len(self.schema) :]:
-                note = f"{self.name}: the key {key!r} is not in the first rows, and was passed over"
-                if len(self.notes) < _MOST_NOTES and note not in self.notes:
-                    self.notes.append(note)
+            self.notes = [
+                f"{self.name}: the key {key!r} is not in the first rows, and was passed over"
+                for key in list(self._late_keys)[:_MOST_NOTES]
+            ]
             rows = matrix(table.column, features)
             yield Block(rows, table.column, numbers, faults, piece.share, piece.unterminated)
 
@@ -82,22 +85,32 @@ class JsonLines(Source):
         self, text: np.ndarray, lines: np.ndarray, faults: dict[int, str], start: int, stop: int
     ) -> pa.Table:
         """Some of the `lines`, each a number, a start and a stop. A faulty one has empty cells."""
-        some, options = lines[start:stop], ParseOptions(self.schema)
+        some = lines[start:stop]
         out = np.empty(2 * (some[-1, 2] - some[0, 1]) + 3 * len(some), np.uint8)
-        is_whole = np.empty(len(some), bool)
-        quoted = out[: _quote_values(text, some, out, is_whole)].data
-        for number in some[~is_whole, 0].tolist():
-            faults[number] = _FAULT.format("it is cut short, or is not just one object")
+        is_object = np.empty(len(some), bool)
+        quoted = out[: _quote_values(text, some, out, is_object)].data
+        faults.update(dict.fromkeys(some[~is_object, 0].tolist(), _FAULT))
         data = _HALF_PAIR.sub(lambda found: found[0] if found[1] else rb"\\", quoted)
+        # Arrow would give each further key a cell in every row, so it must refuse or ignore them.
+        others = "error" if len(self._late_keys) < _MOST_NOTES else "ignore"
+        with suppress(pa.ArrowInvalid):
+            return self._read(data, others if self.schema else "infer")
+        if len(some) > 1:  # Arrow takes all the lines or none, so the cause is found by halving
+            halves = pairwise([start, (start + stop) // 2, stop])
+            return _joined([self._parse(text, lines, faults, *half) for half in halves])
         try:
-            return read_json(pa.BufferReader(data), ReadOptions(False, len(data) + 1), options)
+            keys = self._read(data, "infer").column_names[len(self.schema) :]
         except pa.ArrowInvalid:
-            if len(some) == 1:
-                faults[some[0, 0]] = _FAULT.format("it is not valid JSON, or has a key twice")
-                return read_json(pa.BufferReader(b"{}"), parse_options=options)
-        # Arrow takes all the lines or none, so the fault is found by halving them.
-        halves = pairwise([start, (start + stop) // 2, stop])
-        return _joined([self._parse(text, lines, faults, *half) for half in halves])
+            faults[some[0, 0]] = _FAULT
+            return self._read(b"{}", "ignore")
+        self._late_keys |= dict.fromkeys(keys[:_MOST_NOTES])
+        return self._read(data, "ignore")
+
+    def _read(self, data: bytes, other_keys: str) -> pa.Table:
+        late = [(key, pa.string()) for key in list(self._late_keys)]
+        schema = pa.schema([*self.schema, *late]) if late else self.schema
+        options = ParseOptions(schema, unexpected_field_behavior=other_keys)
+        return read_json(pa.BufferReader(data), ReadOptions(False, len(data) + 1), options)
 
 
 def _joined(parts: list[pa.Table]) -> pa.Table:
@@ -105,36 +118,40 @@ def _joined(parts: list[pa.Table]) -> pa.Table:
 
 
 @kernel
-def _quote_values(text: np.ndarray, lines: np.ndarray, out: np.ndarray, whole: np.ndarray) -> int:
+def _quote_values(text: np.ndarray, lines: np.ndarray, out: np.ndarray, good: np.ndarray) -> int:
     """Copy lines, with quotes around each value that is no string or null, and return the size.
 
-    A line whose brackets do not make just one object is not `whole`, and is written as {}.
+    A line that is not one object of keys and values is not `good`, and is written as {}.
     """
-    size = uint64(0)
+    size, one = uint64(0), uint64(1)  # unsigned indexes spare Numba's test for negative ones
     for row in range(len(lines)):
-        line_start, depth, objects, is_stray = size, 0, 0, False
-        in_string = is_escaped = is_quoting = follows_colon = False
+        line_start, tokens, depth, is_valid = size, 0, 0, True
+        in_string = is_escaped = in_value = is_quoting = is_closed = False
         for byte in text[lines[row, 1] : lines[row, 2]]:
             if in_string:
+                is_valid &= byte >= _SPACE
                 in_string = is_escaped or byte != _QUOTE
                 is_escaped = not is_escaped and byte == _BACKSLASH
-            elif not (is_quoting and _COMMA < byte < _COLON):  # most bytes are those of numbers
-                ends_value = depth == 1 and (byte <= _SPACE or byte == _COMMA or byte in _CLOSING)
-                begins_value = follows_colon and not ends_value and byte not in (_QUOTE, _NULL)
-                if begins_value or (is_quoting and ends_value):
-                    out[size], size, is_quoting = _QUOTE, size + uint64(1), begins_value
-                if byte > _SPACE:
-                    objects += depth <= 0
-                    is_stray |= depth <= 0 and byte != _OPENING[0]
-                    depth += (byte in _OPENING) - (byte in _CLOSING)
-                    follows_colon = depth == 1 and byte == _COLON and not is_quoting
+            elif not (in_value and _COMMA < byte < _COLON):  # most bytes are those of numbers
+                if in_value and not depth and (byte <= _SPACE or byte in (_COMMA, _CLOSING[0])):
+                    out[size], size = _QUOTE, size + uint64(is_quoting)
+                    in_value = is_quoting = False
+                if byte > _SPACE and not in_value:
+                    due = _TOKENS[tokens % len(_TOKENS)] if tokens else _OPENING[0]
+                    closes = byte == _CLOSING[0] and (due == _COMMA or tokens == 1)
+                    is_value = due == _VALUE and byte not in (_COMMA, _COLON, _CLOSING[0])
+                    is_valid &= (byte == due or closes or is_value) and not is_closed
+                    is_closed, tokens, in_value = closes, tokens + 1, is_value and byte != _QUOTE
+                    is_quoting = in_value and byte != _NULL
+                    out[size], size = _QUOTE, size + uint64(is_quoting)
+                depth += in_value * ((byte in _OPENING) - (byte in _CLOSING))
                 in_string, byte = byte == _QUOTE, max(byte, _SPACE)
             if is_quoting and byte in (_QUOTE, _BACKSLASH):
-                out[size], size = _BACKSLASH, size + uint64(1)
-            out[size], size = byte, size + uint64(1)
-        whole[row] = depth == 0 and objects == 1 and not is_stray
-        if not whole[row]:
-            out[line_start], out[line_start + uint64(1)] = _OPENING[0], _CLOSING[0]
-            size = line_start + uint64(2)
-        out[size], size = ord("\n"), size + uint64(1)
+                out[size], size = _BACKSLASH, size + one
+            out[size], size = byte, size + one
+        good[row] = is_valid and is_closed
+        if not good[row]:
+            out[line_start], out[line_start + one] = _OPENING[0], _CLOSING[0]
+            size = line_start + one + one
+        out[size], size = ord("\n"), size + one
     return size

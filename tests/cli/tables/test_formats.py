@@ -3,6 +3,7 @@
 import gzip
 import json
 import random
+import re
 
 import numpy as np
 import pyarrow as pa
@@ -95,7 +96,7 @@ def test_what_polars_writes_to_feather_is_read_and_carried(tmp_path):
         ("[1, 2, 3]", "row 32: the line cannot be read as an object"),
         ('{"x": 1, "y": 1, "z', "row 32: the line cannot be read as an object"),
         ('{"x": 1, "y": 1, "z": 2} {"x": 1}', "row 32: the line cannot be read as an object"),
-        ('{"x": 1, "y": 1 5, "z": 2}', "row 32: the line cannot be read as an object (it is not"),
+        ('{"x": 1, "y": 1 5, "z": 2}', "row 32: the line cannot be read as an object"),
         ('{"x": 1, "y": 1, "z": 2, "x": 3}', "has a key twice"),
     ],
 )
@@ -188,6 +189,37 @@ def test_any_json_line_is_read_as_python_reads_it_and_a_cut_one_is_faulty(save, 
     path, options = save("\n".join(lines)), {"columns": ["x"], "skip_invalid": True}
     assert carried(path, **options) == {'a":': expected}
     assert read(path, **options)[:, 0].tolist() == [at / 7 for at in range(2000) if at % 9 != 8]
+
+
+def test_keys_that_are_new_in_every_row_take_no_memory(save):
+    known = '{"x": 0.5}\n' * 1000
+    path = save(known + "".join(f'{{"x": 0.5, "k{at}": 1}}\n' for at in range(5000)))
+    stream, before, rows = Stream([path], Options()), pa.total_allocated_bytes(), 0
+    for chunk in stream.chunks():
+        rows += chunk.size
+        assert pa.total_allocated_bytes() - before < 2**22
+    assert rows == 6000 and len(stream.tables[0].source.notes) == 20
+
+
+def test_a_changed_json_line_is_never_misread(save):
+    """Python's `json` decides. A line that only it refuses, as for .5, is read as written."""
+    rng, clean = random.Random(0), '{"a": "b,}", "x": 1.5, "c": [{"d": null}], "e": null}'
+    lines = [clean]
+    for _ in range(3000):
+        at = rng.randrange(1, len(clean))
+        lines.append(
+            clean[:at] + rng.choice(["", *'"\\{}[]:, \t']) + clean[at + rng.randrange(2) :]
+        )
+    options = Options(columns=["x"], skip_invalid=True)
+    (chunk,) = Stream([save("\n".join(lines) + "\n")], options).chunks()
+    assert 500 < chunk.valid.sum() < 2500
+    for line, is_valid, (x,) in zip(lines, chunk.valid, chunk.rows, strict=True):
+        try:
+            expected = json.loads(line).get("x")
+        except ValueError:
+            assert not is_valid or x == float(re.search(r'"x":\s*([^\s,]+)', line)[1]), line
+        else:
+            assert x == expected if is_valid else expected is None, line
 
 
 def test_json_with_thousands_of_keys(save):
