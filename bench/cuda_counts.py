@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from harness import kdd99 as kdd99_streams
 from harness import run, table, third_party
 
 from codas_gpu import CODAS
@@ -37,8 +38,8 @@ def counted(name: str, X: np.ndarray, radius: float, link: float) -> list[str]:
 
 def kdd99(folder: Path) -> None:
     """KDD Cup 1999, log1p of its numeric columns, in the file's order"""
-    for data in third_party(folder / "kdd99.npz"):
-        table(HEADER, [counted("kdd99", np.log1p(data["X"]), radius=1.5, link=1.5)])
+    for _, X, _, parameters in kdd99_streams(folder):
+        table(HEADER, [counted("kdd99", X, parameters["radius"], parameters["link"])])
 
 
 def tweets(folder: Path) -> None:

@@ -2,9 +2,10 @@
 
     python bench/cuda_real.py --data FOLDER
 
-Every job starts from an empty model, through the estimator. The CPU backend and MiniBatchKMeans
-have all cores. CuPy's float32 product and argmin, with the final centres, is the least that k-means
-on the same card would have to do. The exit status is 1 unless the backends' labels all agree.
+Learning starts from an empty model, through the estimator. The CPU backend and MiniBatchKMeans have
+all cores. The latter always takes 4,096 rows a call, and its start is not timed. CuPy's float32
+product and argmin, with the final centres, is the least that k-means on the same card would have to
+do. The exit status is 1 unless the backends' labels all agree.
 """
 
 import sys
@@ -48,7 +49,7 @@ def compared(work: Callable[[str, Any], list[Any]], X: np.ndarray, *peers: Job) 
     return [rounded(rate) for rate in rates(dict(enumerate([*jobs, *peers])), 5, 1).values()]
 
 
-def product_job(X: np.ndarray, centres: np.ndarray, rows: int) -> Job:
+def yardstick_job(X: np.ndarray, centres: np.ndarray, rows: int) -> Job:
     return Job(partial(in_calls, yardstick(centres), cuda().cupy.asarray(X), rows), len(X))
 
 
@@ -62,7 +63,7 @@ def learning(data: Path) -> None:
 
         X = stream.X[: MOST_CALLS * rows]
         centres = stream._replace(X=X).learned().micro_centers_
-        peers = kmeans_job(X, len(centres)), product_job(X, centres, rows)
+        peers = kmeans_job(X, len(centres)), yardstick_job(X, centres, rows)
         return [stream.name, f"{min(rows, len(X)):,}", *compared(learn, X, *peers)]
 
     header = ["Stream", "Rows a call", *PLACES, "MiniBatchKMeans", "CuPy's product"]
@@ -72,19 +73,20 @@ def learning(data: Path) -> None:
 def prediction(data: Path) -> None:
     """Samples a second of `predict`"""
 
-    def row(stream: Stream, rows: int) -> list[str]:
-        X = stream.X[: MOST_CALLS * rows]
+    def lines(stream: Stream) -> Iterator[list[str]]:
         models = {x: CODAS(backend=x, **stream.parameters).fit(stream.X) for x in ("cpu", "cuda")}
         cores = models["cpu"].micro_centers_[models["cpu"].micro_labels_ >= 0]
 
-        def predict(backend: str, X: Any) -> list[Any]:
+        def predict(rows: int, backend: str, X: Any) -> list[Any]:
             return in_calls(models[backend].predict, X, rows)
 
-        speeds = compared(predict, X, product_job(X, cores, rows))
-        return [stream.name, f"{min(rows, len(X)):,}", *speeds]
+        for rows in CALL_ROWS:
+            X = stream.X[: MOST_CALLS * rows]
+            speeds = compared(partial(predict, rows), X, yardstick_job(X, cores, rows))
+            yield [stream.name, f"{min(rows, len(X)):,}", *speeds]
 
     header = ["Stream", "Rows a call", *PLACES, "CuPy's product"]
-    table(header, (row(stream, rows) for stream in streams(data) for rows in CALL_ROWS))
+    table(header, (line for stream in streams(data) for line in lines(stream)))
 
 
 def defaults(data: Path) -> None:

@@ -96,7 +96,10 @@ def test_what_polars_writes_to_feather_is_read_and_carried(tmp_path):
         ("[1, 2, 3]", "row 32: the line cannot be read as an object"),
         ('{"x": 1, "y": 1, "z', "row 32: the line cannot be read as an object"),
         ('{"x": 1, "y": 1, "z": 2} {"x": 1}', "row 32: the line cannot be read as an object"),
-        ('{"x": 1, "y": 1 5, "z": 2}', "row 32: the line cannot be read as an object"),
+        (
+            '{"x": 1, "y": 1 5, "z": 2}',
+            "row 32: the line cannot be read as an object: it is cut short, is not JSON",
+        ),
         ('{"x": 1, "y": 1, "z": 2, "x": 3}', "has a key twice"),
     ],
 )
